@@ -1,0 +1,87 @@
+"""Designs as the weights see them, and their features as one numeric matrix."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from tiltcert.arrays import Flags, Floats, Integers, Keys, Text, row_keys
+
+# A text column with a new value on every row, such as a sequence, would otherwise make a square matrix.
+_MOST_LEVELS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Designs:
+    numbers: Floats  # (n, d), NaN where missing
+    text: Sequence[Text]
+    keys: Keys  # row_keys(numbers, text)
+    mu: Floats
+    sigma: Floats
+    log_weight: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, numbers: Floats, mu: Floats, sigma: Floats | None = None, log_weight: Floats | None = None
+    ) -> "Designs":
+        sigma = np.ones(len(mu)) if sigma is None else sigma
+        return cls(numbers, (), row_keys(numbers), mu, sigma, log_weight)
+
+    def __len__(self) -> int:
+        return len(self.mu)
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.numbers.shape[1] or self.text)
+
+    def take(self, rows: Integers) -> "Designs":
+        text = [[column[row] for row in rows] for column in self.text]
+        log_weight = None if self.log_weight is None else self.log_weight[rows]
+        return Designs(self.numbers[rows], text, self.keys[rows], self.mu[rows], self.sigma[rows], log_weight)
+
+    def sample(self, size: int, seed: int) -> "Designs":
+        """At most `size` rows, chosen and ordered by their content and not by their position."""
+        order = np.lexsort((self.sigma, self.mu, self.keys))
+        if len(order) > size:
+            order = order[np.sort(np.random.default_rng(seed).choice(len(order), size, replace=False))]
+        return self.take(order)
+
+
+def stack(*parts: Designs) -> Designs:
+    return Designs(
+        np.concatenate([part.numbers for part in parts]),
+        [[word for column in columns for word in column] for columns in zip(*(p.text for p in parts), strict=True)],
+        np.concatenate([part.keys for part in parts]),
+        np.concatenate([part.mu for part in parts]),
+        np.concatenate([part.sigma for part in parts]),
+    )
+
+
+class Encoding(msgspec.Struct):
+    """Text becomes one-hot columns, and a missing number the median beside an indicator."""
+
+    medians: Floats
+    sometimes_missing: Flags
+    levels: list[list[str | None]]
+
+    @classmethod
+    def fit(cls, designs: Designs) -> "Encoding":
+        missing = np.isnan(designs.numbers)
+        medians = np.nanmedian(np.where(missing.all(axis=0), 0.0, designs.numbers), axis=0)
+        return cls(medians, np.asarray(missing.any(axis=0)), [_commonest(column) for column in designs.text])
+
+    def apply(self, designs: Designs) -> Floats:
+        missing = np.isnan(designs.numbers)
+        columns = [np.where(missing, self.medians, designs.numbers), missing[:, self.sometimes_missing]]
+        for levels, words in zip(self.levels, designs.text, strict=True):
+            position = {level: index for index, level in enumerate(levels)}
+            codes = np.array([position.get(word, -1) for word in words])
+            columns.append(codes[:, None] == np.arange(len(levels)))
+        return np.concatenate(columns, axis=1)
+
+
+def _commonest(words: Text) -> list[str | None]:
+    counts = Counter(words)
+    return sorted(counts, key=lambda word: (-counts[word], word or ""))[:_MOST_LEVELS]
