@@ -1,0 +1,149 @@
+"""The steps of a pipeline that come before its regressor."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tiltcert.surrogates.inert import Name, Saved, unsupported
+from tiltcert.surrogates.parts import Examples, Matrix, Step, builder, dense, revive
+
+_FUNCTIONS = {
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "exp",
+    "expm1",
+    "exp2",
+    "sqrt",
+    "square",
+    "negative",
+    "arcsinh",
+    "sinh",
+}
+_IDENTITY = Step(lambda rows: rows, lambda later: later)
+
+
+def build_step(saved: Any) -> Step:
+    if saved is None or (isinstance(saved, str) and saved == "passthrough"):
+        return _IDENTITY
+    step: Step = builder(saved, _BUILDERS)(saved)
+    return step
+
+
+def chain(saved_steps: Sequence[Any]) -> Step:
+    steps = [build_step(saved) for saved in saved_steps]
+    return Step(
+        lambda rows: reduce(lambda passed, step: step.transform(passed), steps, rows),
+        lambda later: reduce(lambda needed, step: step.examples(needed), reversed(steps), later),
+        max((step.fitted_rows for step in steps), default=0),
+    )
+
+
+def function(name: Any) -> Callable[[Matrix], Matrix]:
+    """One of numpy's element-wise functions, or none."""
+    if name is None:
+        return lambda rows: rows
+    if not isinstance(name, Name) or name.package != "numpy" or name.name not in _FUNCTIONS:
+        raise unsupported(f"A FunctionTransformer may apply only numpy's {', '.join(sorted(_FUNCTIONS))}.")
+    return lambda rows: getattr(np, name.name)(dense(rows))
+
+
+def _numeric(saved: Saved) -> Step:
+    saved["n_features_in_"]
+    seen = float(np.max(saved.get("n_samples_seen_", saved.get("n_samples_", 0))))
+    # With sample weights a scaler records their sum, which says nothing about rows.
+    return Step(revive(saved).transform, fitted_rows=int(seen) if seen.is_integer() else 0)
+
+
+def _imputer(saved: Saved) -> Step:
+    fills = saved["statistics_"]
+    imputer = revive(saved)
+    vars(imputer).setdefault("_fill_dtype", saved["_fit_dtype"])  # added in scikit-learn 1.8
+    as_fitted = object if saved["_fit_dtype"].kind == "O" else np.float64
+    kept = [column for column, fill in enumerate(fills) if fill == fill or saved["keep_empty_features"]]
+
+    def transform(rows: Matrix) -> Matrix:
+        rows = rows if sparse.issparse(rows) else rows.astype(as_fitted)
+        return imputer.transform(rows if saved["missing_values"] is not None else np.where(rows != rows, None, rows))
+
+    def examples(later: Examples) -> Examples:
+        return {column: later[slot] for slot, column in enumerate(kept) if slot in later}
+
+    return Step(transform, examples)
+
+
+def _encoder(saved: Saved) -> Step:
+    categories = saved["categories_"]
+    encoder = revive(saved)
+    # A missing cell arrives as NaN, but may have been None when the encoder was fitted.
+    knows_none = np.array([any(level is None for level in levels) for levels in categories])
+    as_fitted = object if any(levels.dtype.kind in "OU" for levels in categories) else np.float64
+    encoder.categories_ = [levels.astype(as_fitted) for levels in categories]
+
+    def transform(rows: Matrix) -> Matrix:
+        rows = rows.astype(as_fitted)
+        return encoder.transform(np.where((rows != rows) & knows_none, None, rows) if knows_none.any() else rows)
+
+    return Step(transform, lambda _later: {column: levels[0] for column, levels in enumerate(categories)})
+
+
+def _columns(saved: Saved) -> Step:
+    branches = [
+        (
+            build_step(step),
+            columns,
+            saved["output_indices_"][name],
+            (saved["transformer_weights"] or {}).get(name),
+        )
+        for name, step, _ in saved["transformers_"]
+        if step != "drop" and (columns := list(saved["_transformer_to_input_indices"][name]))
+    ]
+
+    def transform(rows: Matrix) -> Matrix:
+        outputs = [
+            step.transform(rows[:, columns]) if weight is None else step.transform(rows[:, columns]) * weight
+            for step, columns, _, weight in branches
+        ]
+        # xgboost reads a sparse zero as missing, so the output stays as sparse as it was in training.
+        if saved["sparse_output_"]:
+            return sparse.hstack([out if sparse.issparse(out) else dense(out) for out in outputs], format="csr")
+        return np.hstack([out.toarray() if sparse.issparse(out) else out for out in outputs])
+
+    def examples(later: Examples) -> Examples:
+        return {
+            columns[slot]: example
+            for step, columns, span, _ in branches
+            for slot, example in step.examples(
+                {output - span.start: value for output, value in later.items() if span.start <= output < span.stop}
+            ).items()
+        }
+
+    return Step(transform, examples, max(step.fitted_rows for step, *_ in branches))
+
+
+def _function(saved: Saved) -> Step:
+    if saved["kw_args"]:
+        raise unsupported("A FunctionTransformer with kw_args cannot be run.")
+    return _IDENTITY if saved["func"] is None else Step(function(saved["func"]))
+
+
+_BUILDERS: dict[str, Callable[[Saved], Step]] = {
+    **dict.fromkeys(
+        (
+            *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"),
+            *("QuantileTransformer", "PowerTransformer", "PolynomialFeatures", "KNNImputer"),
+            *("PCA", "TruncatedSVD", "VarianceThreshold", "SelectKBest"),
+        ),
+        _numeric,
+    ),
+    "SimpleImputer": _imputer,
+    "OneHotEncoder": _encoder,
+    "OrdinalEncoder": _encoder,
+    "ColumnTransformer": _columns,
+    "FunctionTransformer": _function,
+    "Pipeline": lambda saved: chain([step for _, step in saved["steps"]]),
+}

@@ -1,0 +1,77 @@
+"""The wanted cells of a table, as each format hands them over: numbers where it has them, else text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tiltcert.arrays import Floats, Text
+from tiltcert.tables.schema import Layout
+
+
+@dataclass(slots=True)
+class Cells:
+    layout: Layout
+    row_numbers: Sequence[int]
+    # (rows, the layout's columns that are not text). NaN where the cell is empty or is in `written`.
+    numbers: Floats
+    written: dict[str, pa.Array] = field(default_factory=dict)
+    text: dict[str, Text] = field(default_factory=dict)
+    # A semicolon between cells hints that a point may separate thousands.
+    semicolons: bool = False
+
+
+def from_values(layout: Layout, columns: Sequence[Sequence[object]], row_numbers: Sequence[int]) -> Cells:
+    """From Python values, one sequence for each of the layout's columns."""
+    cells = Cells(layout, row_numbers, np.empty((len(row_numbers), len(layout.numeric_names))))
+    slots = iter(cells.numbers.T)
+    for column, values in zip(layout.columns, columns, strict=True):
+        if column.kind == "text":
+            cells.text[column.name] = [as_text(value) for value in values]
+            continue
+        next(slots)[:] = [value if type(value) is float else np.nan for value in values]
+        others = [None if type(value) is float else as_text(value) for value in values]
+        if any(others):
+            cells.written[column.name] = pa.array(others, pa.string())
+    return cells
+
+
+def from_arrow(layout: Layout, table: pa.Table) -> Cells:
+    """From a table whose columns are the layout's, in order. Rows that are empty in all of them are dropped."""
+    columns = [_tidy(values) for values in table.columns]
+    filled = np.zeros(len(table), bool)
+    for values in columns:
+        filled |= values.is_valid().to_numpy()
+    if not filled.all():
+        columns = [values.filter(filled) for values in columns]
+    cells = Cells(
+        layout,
+        (np.flatnonzero(filled) + 1).tolist(),
+        np.full((filled.sum(), len(layout.numeric_names)), np.nan),
+    )
+    slots = iter(cells.numbers.T)
+    for column, values in zip(layout.columns, columns, strict=True):
+        if column.kind == "text":
+            cells.text[column.name] = [as_text(value) for value in values.to_pylist()]
+        elif pa.types.is_large_string(values.type):
+            cells.written[column.name] = values
+            next(slots)
+        else:
+            next(slots)[:] = values.cast(pa.float64(), safe=False).to_numpy()
+    return cells
+
+
+def _tidy(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+        return values
+    text = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def as_text(value: object) -> str | None:
+    if isinstance(value, float):
+        # A spreadsheet holds the id 7 as 7.0.
+        return None if value != value else str(int(value)) if value.is_integer() else repr(value)
+    return None if value is None else str(value).strip() or None

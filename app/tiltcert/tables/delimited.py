@@ -1,0 +1,116 @@
+"""CSV and TSV, as Excel and instruments write them."""
+
+import csv
+from dataclasses import dataclass
+from itertools import islice
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.csv
+
+from tiltcert import limits
+from tiltcert.tables.cells import Cells, from_arrow
+from tiltcert.tables.schema import ROWS_ABOVE_HEADER, Schema, find_header, match
+from tiltcert.tables.table import unreadable
+
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class _Header:
+    fit: tuple[int, int]
+    separator: str
+    names: list[str]
+    end: int  # in bytes
+    width: int  # of the rows under it
+
+
+def read(data: bytes, schema: Schema) -> Cells:
+    data = _as_utf8(data)
+    # The whole of the head is tried with each separator: a `sep=` line is then just another title.
+    head = data[: limits.SETTINGS_BYTES].splitlines(keepends=True)[:ROWS_ABOVE_HEADER]
+    header = max((_header(head, separator, schema) for separator in _SEPARATORS), key=lambda found: found.fit)
+    layout = match(schema, tuple(header.names))
+    table = _rows(data, header, layout.positions)
+    cells = from_arrow(layout, table)
+    cells.semicolons = header.separator == ";"
+    return cells
+
+
+def _as_utf8(data: bytes) -> bytes:
+    text = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+    ).best()
+    if text is None or b"\0" in (encoded := str(text).encode()):
+        raise unreadable("The file is not JSON, XLSX, Parquet, or text in UTF-8, UTF-16 or Windows-1252.")
+    return encoded
+
+
+def _header(lines: list[bytes], separator: str, schema: Schema) -> _Header:
+    reader = csv.reader((line.decode(errors="ignore") for line in lines), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+            if len(row) > limits.COLUMNS or schema.recognises(row) == len(schema.wanted) > 1:
+                break
+        # Two more are enough to see how wide the rows under that header are.
+        rows += islice((row for row in reader if any(row)), 2)
+    except csv.Error:
+        pass  # an unclosed quote under this separator; the rows before it may still hold the header
+    if not ends:
+        return _Header((0, 0), separator, [], 0, 0)
+    fit, index = find_header(rows[: len(ends)], schema)
+    names, first = rows[index], next((row for row in rows[index + 1 :] if any(row)), rows[index])
+    # Some instruments end only the header with a separator, and some only the rows.
+    width = len(names) if any(cell.strip() for cell in names[len(first) :] + first[len(names) :]) else len(first)
+    return _Header(fit, separator, names, sum(map(len, lines[: ends[index]])), width)
+
+
+def _rows(data: bytes, header: _Header, positions: list[int]) -> pa.Table:
+    names = [str(position) for position in range(header.width)]
+    # Cells beyond the header are read too: a value in one means that the row has shifted.
+    unnamed = names[len(header.names) :]
+    wanted = [names[position] for position in positions]
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.strip(f' \t"{header.separator}'):
+            ragged.append(row)
+            return "error"
+        return "skip"
+
+    body = pa.py_buffer(data)[header.end :]
+    if not body.size:
+        return pa.table({name: pa.array([], pa.string()) for name in wanted})
+    batches, rows = [], 0
+    try:
+        for batch in pyarrow.csv.open_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=limits.SETTINGS_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), include_columns=wanted + unnamed
+            ),
+        ):
+            for name in unnamed:
+                if strays := [row for row, cell in enumerate(batch[name].to_pylist()) if cell.strip()]:
+                    raise unreadable("The row has more cells than the header.", row=rows + strays[0] + 1)
+            rows += len(batch)
+            limits.require_table_size(rows, header.width)
+            batches.append(batch.select(wanted))
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise unreadable("The rows cannot be told apart: look for a quote that is never closed.") from error
+        raise unreadable(
+            f"The row has {ragged[0].actual_columns} cells where the header has {header.width}. Look for a "
+            f"missing cell, a note under the table, or a {header.separator!r} inside an unquoted value.",
+            row=ragged[0].number,
+        ) from error
+    return pa.Table.from_batches(batches, pa.schema(dict.fromkeys(wanted, pa.string())))

@@ -1,0 +1,145 @@
+"""Reads a table of any format, and holds every format to the same rules."""
+
+import re
+from collections.abc import Sequence
+from itertools import compress
+
+import msgspec
+import numpy as np
+
+from tiltcert import limits
+from tiltcert.arrays import Flags, Text
+from tiltcert.compression import decompressed
+from tiltcert.errors import CellError, quoted
+from tiltcert.tables import delimited, json_rows, numbers, parquet, workbook
+from tiltcert.tables.cells import Cells, as_text
+from tiltcert.tables.schema import Column, Dialect, Schema
+from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
+
+# The bytes of a file, or the rows of a JSON document that has already been opened.
+Source = bytes | Sequence[msgspec.Raw]
+
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{"\d]|\{\s*["}])')
+
+
+def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
+    cells = _cells(source, schema, dialect)
+    if not len(cells.row_numbers):
+        raise unreadable("The table has no rows.")
+    if schema.only_ids is not None:
+        _keep_rows(cells, np.array([id in schema.only_ids for id in cells.text[schema.id_column]]), schema.id_column)
+    layout, ids = cells.layout, cells.text.pop(schema.id_column, None)
+    table = Table(
+        ids=[str(n + 1) for n in range(len(cells.numbers))] if ids is None else [id or "" for id in ids],
+        row_numbers=cells.row_numbers,
+        numeric=layout.numeric_names,
+        numbers=cells.numbers,
+        text=cells.text,
+        relations=None,
+        ignored_columns=layout.ignored,
+        numbered=ids is None,
+        semicolons=cells.semicolons,
+    )
+    if cells.written:
+        _parse_written(table, cells, dialect)
+    if table.numbers.size and not -limits.MAGNITUDE <= table.numbers.min() <= table.numbers.max() <= limits.MAGNITUDE:
+        _check_finite(table, layout.columns)
+    table.numbers += 0.0  # −0.0 becomes 0.0, so that equal numbers have equal bytes
+    if ids is not None and schema.ids in ("unique", "optional"):
+        _check_ids(table, schema.id_column)
+    return table
+
+
+def _cells(source: Source, schema: Schema, dialect: Dialect) -> Cells:
+    # Told apart by content: curl and many LIMS send whatever Content-Type they like.
+    if not isinstance(source, bytes):
+        return json_rows.read(source, schema)
+    try:
+        data = decompressed(source)
+        rows = json_rows.decode(data, list[msgspec.Raw]) if _JSON.match(data) else None
+    except ValueError as error:
+        raise unreadable(f"The table cannot be read: {error}. As JSON it is a list of objects.") from error
+    if rows is not None:
+        return json_rows.read(rows, schema)
+    if data.startswith(b"PK\x03\x04"):
+        return workbook.read(data, schema, dialect.sheet)
+    if data.startswith(b"PAR1") and b"\0" in data:
+        return parquet.read(data, schema)
+    return delimited.read(data, schema)
+
+
+def _keep_rows(cells: Cells, kept: Flags, id_column: str) -> None:
+    if not kept.any():
+        raise unreadable(
+            "None of the table's ids is known. Is this the right file, and the right id column?",
+            column=id_column,
+        )
+    cells.row_numbers, cells.numbers = list(compress(cells.row_numbers, kept)), cells.numbers[kept]
+    cells.written = {name: text.filter(kept) for name, text in cells.written.items()}
+    cells.text = {name: list(compress(words, kept)) for name, words in cells.text.items()}
+
+
+def _parse_written(table: Table, cells: Cells, dialect: Dialect) -> None:
+    kinds = {column.name: column.kind for column in cells.layout.columns}
+    for name in cells.written:
+        if kinds[name] == "reading":
+            cells.written[name], table.relations = numbers.split_relations(cells.written[name])
+    mark = dialect.decimal or numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons)
+
+    faults: list[CellError] = []
+    for name, values in zip(table.numeric, table.numbers.T, strict=True):
+        if (text := cells.written.pop(name, None)) is None:
+            continue
+        flags = kinds[name] in ("feature", "either")
+        parsed = numbers.parse(text, mark, stated=bool(dialect.decimal), no_value=dialect.no_value, flags=flags)
+        words = (parsed.unreadable & ~parsed.ambiguous).sum()
+        if kinds[name] == "either" and words > np.isfinite(np.fmax(values, parsed.values)).sum():
+            table.text[name] = _as_words(text.to_pylist(), values.tolist())
+            continue
+        np.fmax(values, parsed.values, out=values)
+        for row in np.flatnonzero(parsed.unreadable)[:MOST_ERRORS]:
+            faults.append(table.fault(row, name, _why(text[row].as_py(), kinds[name], parsed.ambiguous[row])))
+    if faults:
+        raise invalid(sorted(faults, key=lambda fault: fault["row"] or 0))
+    if not table.text.keys().isdisjoint(table.numeric):
+        kept = [name not in table.text for name in table.numeric]
+        table.numeric = [name for name in table.numeric if name not in table.text]
+        table.numbers = np.ascontiguousarray(table.numbers[:, kept])
+
+
+def _as_words(written: Text, native: list[float]) -> Text:
+    return [word or as_text(number) for word, number in zip(written, native, strict=True)]
+
+
+def _why(cell: str, kind: str, ambiguous: bool) -> str:
+    if ambiguous:
+        return (
+            f"{quoted([cell])} is ambiguous: its mark may start the decimals or separate the thousands. "
+            "Say which mark is the decimal one, with decimal=. or decimal=,"
+        )
+    advice = " If it means that there is no value, name it with no_value=." if kind == "reading" else ""
+    return f"{quoted([cell])} is not a number.{advice}"
+
+
+def _check_finite(table: Table, columns: Sequence[Column]) -> None:
+    needed = {column.name for column in columns if column.kind == "number"}
+    bad = (table.numbers > limits.MAGNITUDE) | (table.numbers < -limits.MAGNITUDE)
+    bad |= np.isnan(table.numbers) & np.array([name in needed for name in table.numeric])
+    places = [(row, slot) for row in np.flatnonzero(bad.any(axis=1))[:MOST_ERRORS] for slot in bad[row].nonzero()[0]]
+    if places:
+        raise invalid(
+            [
+                table.fault(row, table.numeric[slot], "The cell must be a finite number, within ±1e100.")
+                for row, slot in places
+            ]
+        )
+
+
+def _check_ids(table: Table, column: str) -> None:
+    distinct = set(table.ids)
+    if "" in distinct:
+        table.refuse((row for row, id in enumerate(table.ids) if not id), column, "The row has no id.")
+    if len(distinct) < len(table):
+        first = {id: row for row, id in reversed(list(enumerate(table.ids)))}
+        repeats = (row for row, id in enumerate(table.ids) if first[id] != row)
+        table.refuse(repeats, column, "An earlier row has the same id. Give each row its own.")
