@@ -1,0 +1,20 @@
+"""Run by the server with its own locked connection, or by the `alembic` command with the configured database."""
+
+from alembic import context
+
+from tiltcert.settings import Settings
+from tiltcert.store.database import connect
+from tiltcert.store.schema import metadata
+
+
+def migrate(connection):
+    context.configure(connection=connection, target_metadata=metadata)
+    with context.begin_transaction():
+        context.run_migrations()
+
+
+if given := context.config.attributes.get("connection"):
+    migrate(given)
+else:
+    with connect(Settings()).begin() as own:
+        migrate(own)
