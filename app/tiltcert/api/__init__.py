@@ -1,0 +1,1 @@
+"""HTTP: thin routes over studies, design problems and the store."""

@@ -1,0 +1,41 @@
+"""Health, metrics and the public key."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from tiltcert import __version__
+from tiltcert.api import telemetry
+from tiltcert.api.access import Store, guarded_router
+from tiltcert.errors import TiltcertError, quoted
+
+public = APIRouter(tags=["Service"])
+router = guarded_router("Service")
+_NO_KEY: dict[str, object] = {"security": []}
+
+
+@public.get("/health", openapi_extra=_NO_KEY)
+async def health() -> dict[str, str]:
+    """The process is up."""
+    return {"status": "ok", "version": __version__}
+
+
+@public.get("/ready", openapi_extra=_NO_KEY)
+def ready(store: Store) -> dict[str, str]:
+    """The database answers, and this server holds its current signing key."""
+    store.signer.reload()
+    return {"status": "ready"}
+
+
+@public.get("/public-key", response_class=PlainTextResponse, openapi_extra=_NO_KEY)
+def public_key(store: Store, id: str | None = None) -> str:
+    """The PEM that verifies receipts: the current one, or the one that a receipt's `key_id` names."""
+    if not (keys := [key for key in store.signer.public_keys() if id in (None, key.key_id)]):
+        raise TiltcertError("not-found", f"There is no signing key {quoted([id])}.")
+    return keys[-1].pem
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics() -> Response:
+    """For Prometheus, summed over this server's workers."""
+    return Response(telemetry.metrics(), media_type=CONTENT_TYPE_LATEST)

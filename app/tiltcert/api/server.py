@@ -1,0 +1,76 @@
+"""Running the application: as a service, or for the length of one command."""
+
+import gc
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import import_module
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from fastapi import FastAPI
+
+from tiltcert.api.app import create_app
+from tiltcert.settings import Settings
+from tiltcert.store import Store
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "tiltcert.api.telemetry.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "loggers": {
+        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False} for name in ("tiltcert", "uvicorn")
+    },
+}
+
+
+def serve(host: str, port: int, workers: int) -> None:
+    # First in this process, so that a wrong schema or signing key is one clear message and not a restart loop.
+    with closing(Store(Settings())) as store:
+        store.prepare()
+    with TemporaryDirectory(prefix="tiltcert-metrics-") as metrics:
+        if workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        uvicorn.run(
+            f"{__name__}:worker",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            log_config=_LOGGING,
+        )
+
+
+def worker() -> FastAPI:
+    store = Store(Settings())
+    store.prepare()
+    app = create_app(store)
+    # Loaded now, or the first freeze and the first report would wait for them.
+    for module in ("sklearn.ensemble", "sklearn.linear_model", "tiltcert.reports.plots"):
+        import_module(module)
+    # Full collections no longer walk the libraries' objects, which would stall every request in flight.
+    gc.freeze()
+    # A single request takes the GIL back many times, and by default waits 5 ms each time behind a large batch.
+    sys.setswitchinterval(0.0005)
+    return app
+
+
+@contextmanager
+def local_server(settings: Settings) -> Iterator[str]:
+    """The URL of a server in this process, on a free port of this machine."""
+    store = Store(settings)
+    store.prepare()
+    server = uvicorn.Server(uvicorn.Config(create_app(store), log_config=None, log_level="error", access_log=False))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join(5)

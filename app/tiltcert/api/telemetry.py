@@ -1,0 +1,108 @@
+"""A log line and metrics for each request. Neither holds a key, a query, a body or an exception's message."""
+
+import logging
+import os
+import re
+import time
+import traceback
+from functools import cache
+
+import msgspec
+import prometheus_client as prometheus
+from prometheus_client import multiprocess
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tiltcert.api.problems import log, problem
+from tiltcert.errors import TiltcertError
+from tiltcert.store.entries import now
+
+_REQUESTS = prometheus.Counter("tiltcert_requests", "Requests answered.", ["method", "route", "status"])
+_SECONDS = prometheus.Histogram(
+    "tiltcert_request_seconds",
+    "Time to answer.",
+    ["route"],
+    buckets=(0.002, 0.005, 0.02, 0.1, 0.5, 2, 10, 60),
+)
+_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": now(),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            frames = traceback.extract_tb(error.__traceback__)
+            line |= {
+                "error": type(error).__name__,
+                "trace": [f"{f.filename}:{f.lineno} {f.name}" for f in frames],
+            }
+        return msgspec.json.encode(line).decode()
+
+
+class Telemetry:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status = time.perf_counter(), 0
+        given = dict(scope["headers"]).get(b"x-request-id", b"")
+        request_id = given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode()
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except Exception:
+            log.exception("unexpected failure", extra={"fields": {"request_id": request_id.decode()}})
+            if not status:
+                why = f"Something went wrong. The server's log has it under the request id {request_id.decode()}."
+                await problem(TiltcertError("internal-error", why))(scope, receive, send_with_id)
+        _record(scope, request_id.decode(), status, time.perf_counter() - started)
+
+
+def metrics() -> bytes:
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return prometheus.generate_latest()
+    registry = prometheus.CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return prometheus.generate_latest(registry)
+
+
+def _record(scope: Scope, request_id: str, status: int, seconds: float) -> None:
+    route, key = getattr(scope.get("route"), "path", "other"), scope.get("key")
+    method = scope["method"] if scope["method"] in _METHODS else "other"
+    requests, durations = _series(method, route, status)
+    requests.inc()
+    durations.observe(seconds)
+    fields = {
+        "request_id": request_id,
+        "method": method,
+        "route": route,
+        "status": status,
+        "code": scope.get("code"),
+        "key_id": key and key.id,
+        "ms": round(1000 * seconds, 2),
+    }
+    log.info("request", extra={"fields": fields})
+
+
+@cache
+def _series(method: str, route: str, status: int) -> tuple[prometheus.Counter, prometheus.Histogram]:
+    return _REQUESTS.labels(method, route, status), _SECONDS.labels(route)

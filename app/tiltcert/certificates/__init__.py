@@ -1,0 +1,1 @@
+"""Signed, stored results. Studies and design problems both issue them."""

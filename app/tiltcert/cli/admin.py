@@ -1,0 +1,86 @@
+"""`tiltcert serve`, `backup` and `keys`."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiltcert import paths
+from tiltcert.cli import connection, terminal
+
+keys = typer.Typer(help="API keys, and the key that signs receipts.", no_args_is_help=True)
+
+
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes. Each uses about one core.")] = 1,
+) -> None:
+    """Migrate the database, and serve."""
+    from tiltcert.api import server
+
+    with connection.reachable_database():
+        server.serve(host, port, workers)
+
+
+def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder.")]) -> None:
+    """Copy a SQLite home and its keys, consistently, even while it is in use."""
+    from tiltcert.settings import Settings
+    from tiltcert.store.backup import back_up
+
+    back_up(Settings(), folder)
+    terminal.say(f"Backed up. To restore, start the service with TILTCERT_HOME={folder}")
+
+
+@keys.command()
+def first() -> None:
+    """Print the admin key that was made on the first start."""
+    print(paths.admin_key_file(paths.home()).read_text().strip())
+
+
+@keys.command()
+def create(name: str, role: Annotated[str, typer.Option(help="reader, lims, scientist or admin.")]) -> None:
+    """Make an API key. It is printed once."""
+    with connection.client() as client:
+        print(client.create_key(name, role)["key"])
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """List the API keys."""
+    with connection.client() as client:
+        listed, fields = client.keys(), ("id", "name", "role", "prefix", "created_at", "revoked_at")
+        terminal.print_table(fields, ([key[field] or "" for field in fields] for key in listed), numeric=range(0))
+
+
+@keys.command()
+def revoke(id: str) -> None:
+    """Revoke an API key, by its id."""
+    with connection.client() as client:
+        client.revoke_key(id)
+    terminal.say(f"Revoked {id}.")
+
+
+@keys.command()
+def public(
+    id: Annotated[str | None, typer.Argument(help="A receipt's key_id. By default, the current key.")] = None,
+) -> None:
+    """Print the PEM that verifies receipts."""
+    with connection.client() as client:
+        sys.stdout.write(client.public_key(id).decode())
+
+
+@keys.command()
+def rotate(
+    from_file: Annotated[
+        bool, typer.Option("--from-file", help="Use the key now in the signing key file, not a new one.")
+    ] = False,
+) -> None:
+    """Sign with a new key from now on. Run it where the database and the key file are. Old receipts still verify."""
+    with connection.store() as store:
+        key_id = store.signer.rotate(f"{getpass.getuser()} (command line)", reuse_file=from_file)
+    terminal.say(
+        f"Receipts are now signed by {key_id}. Back up {store.settings.signing_key_path}, and give it to any replica."
+    )

@@ -1,0 +1,64 @@
+"""Where a command does its work."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from tiltcert.cli import terminal
+from tiltcert.errors import TiltcertError
+
+if TYPE_CHECKING:
+    from tiltcert.client import Client
+    from tiltcert.store import Store
+
+
+@contextmanager
+def client() -> Iterator["Client"]:
+    """Of the server at TILTCERT_URL, or else of one that runs in the home folder for the length of the command."""
+    from tiltcert.client import Client
+
+    if os.environ.get("TILTCERT_URL"):
+        with Client() as remote:
+            yield remote
+        return
+
+    from tiltcert.api.server import local_server
+    from tiltcert.settings import Settings
+
+    settings = Settings()
+    place = "the database at TILTCERT_DATABASE_URL" if settings.database_url else settings.home
+    terminal.note(f"TILTCERT_URL is not set, so this works in {place}")
+    key = os.environ.get("TILTCERT_API_KEY") or os.environ.get("TILTCERT_ADMIN_KEY")
+    with reachable_database(), local_server(settings) as url, Client(url, key) as local:
+        yield local
+
+
+@contextmanager
+def store() -> Iterator["Store"]:
+    """The configured database as it stands: it is neither made nor migrated, and no signing key is needed."""
+    import sqlalchemy as sa
+
+    from tiltcert.settings import Settings
+    from tiltcert.store import Store
+
+    settings = Settings()
+    if not settings.database_url and not settings.sqlite_file.exists():
+        raise TiltcertError(
+            "misconfigured",
+            f"There is no database in {settings.home}. Set TILTCERT_HOME or TILTCERT_DATABASE_URL.",
+        )
+    with reachable_database(), closing(Store(settings)) as opened:
+        if not sa.inspect(opened.engine).has_table("head"):
+            raise TiltcertError("misconfigured", "The database holds no tiltcert tables. `tiltcert serve` makes them.")
+        yield opened
+
+
+@contextmanager
+def reachable_database() -> Iterator[None]:
+    import sqlalchemy as sa
+
+    try:
+        yield
+    except sa.exc.DatabaseError as error:
+        raise TiltcertError("unavailable", f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error

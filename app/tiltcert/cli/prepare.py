@@ -1,0 +1,93 @@
+"""`tiltcert split` and `tiltcert train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tiltcert.cli import flags, terminal
+from tiltcert.errors import quoted
+
+
+def _share(help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = Option(min=0, max=0.9, help=help)
+    return option
+
+
+def split(
+    history: Annotated[Path, Argument(exists=True, dir_okay=False, help="Every design measured so far.")],
+    out: Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the parts.")],
+    group: Annotated[str | None, Option(help="Rows that share this column's value stay in one part.")] = None,
+    calibration: Annotated[float, _share("The share of rows to calibrate on.")] = 0.25,
+    validation: Annotated[float, _share("The share of rows for validation.")] = 0.1,
+    candidates: Annotated[float, _share("A share to set aside as stand-in candidates, for a trial run.")] = 0.0,
+    id_column: flags.IdColumn = "id",
+    seed: flags.Seed = 0,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Split a history at random into training, validation and calibration tables."""
+    from tiltcert.preparation.splitting import split_history
+
+    shares = {"validation": validation, "calibration": calibration, "candidates": candidates}
+    with terminal.steps() as on_step:
+        on_step("Splitting")
+        parts = split_history(history.read_bytes(), shares, id_column=id_column, group=group, seed=seed, sheet=sheet)
+    files = {out / f"{name}.csv": part for name, part in parts.items()}
+    # A model may have been trained on the earlier split, whose rows a new one would put in calibration.
+    if changed := [str(path) for path, (_, data) in files.items() if path.exists() and path.read_bytes() != data]:
+        raise typer.BadParameter(f"{quoted(changed)} would be overwritten with other rows: choose a new --out")
+    out.mkdir(parents=True, exist_ok=True)
+    for path, (_, data) in files.items():
+        path.write_bytes(data)
+    terminal.print_table(
+        ["File", "Rows"], ([str(path), f"{rows:,}"] for path, (rows, _) in files.items()), numeric=range(1, 2)
+    )
+
+
+def train(
+    table: Annotated[Path, Argument(exists=True, dir_okay=False, help="The training rows, and no others.")],
+    response: flags.Response,
+    out: Annotated[Path, flags.output("Where to save the surrogate.")],
+    features: flags.Features = None,
+    exclude: Annotated[str | None, Option(help="Columns that are not features, such as other measurements.")] = None,
+    id_column: flags.IdColumn = "id",
+    no_value: flags.NoValue = None,
+    seed: flags.Seed = 0,
+    decimal: flags.Decimal = None,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Fit a surrogate: ridge or boosted trees, whichever cross-validates better."""
+    import joblib
+
+    from tiltcert.plates import PlateOptions
+    from tiltcert.preparation import training
+
+    if decimal not in (None, ".", ","):
+        raise typer.BadParameter("--decimal is '.' or ','")
+    dialect = PlateOptions.model_validate({"decimal": decimal, "sheet": sheet, "no_value": no_value or []}).dialect()
+    with terminal.steps() as on_step:
+        on_step("Reading the table")
+        rows = training.read_rows(
+            table.read_bytes(),
+            response,
+            flags.names(features),
+            flags.names(exclude) or [],
+            id_column,
+            dialect,
+        )
+        errors, model = training.fit_surrogate(rows, seed, on_step)
+    joblib.dump(model, out, compress=3)
+
+    terminal.say(
+        f"Fitted on {len(rows.responses):,} rows and {rows.features.shape[1]:,} features: "
+        f"{quoted(list(rows.features), 12)}."
+    )
+    terminal.say("Each must be known before a design is made. Leave out any that is not, with --exclude.")
+    for remark in rows.remarks:
+        terminal.say(remark)
+    scores = (
+        [name, f"{error:.4g}", "saved" if error == min(errors.values()) else ""] for name, error in errors.items()
+    )
+    terminal.print_table(["Model", "Cross-validated RMSE", ""], scores, numeric=range(1, 2))
+    terminal.note(f"Wrote {out}")

@@ -1,0 +1,1 @@
+"""Design problems: confidence sets for designs drawn from a model that was trained on all the data."""

@@ -1,0 +1,1 @@
+"""From one history file to the tables and the surrogate that a study needs."""

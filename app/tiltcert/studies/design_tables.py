@@ -1,0 +1,138 @@
+"""A study's tables of designs: how they are read, predicted, identified and stored."""
+
+import hashlib
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from tiltcert import limits
+from tiltcert.arrays import Floats, Integers, Keys, Text, row_keys, unpack
+from tiltcert.conformal.designs import Designs
+from tiltcert.orientation import orient
+from tiltcert.store import Store
+from tiltcert.studies.study import Role, Study
+from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
+from tiltcert.tables import Column, Schema, Table, invalid
+from tiltcert.tables.schema import Kind
+
+MODEL_COLUMNS = ("mu", "sigma", "log_weight")
+
+
+class DesignTable(msgspec.Struct, dict=True):
+    """Features are in the study's order, and `mu` is in the response's own direction."""
+
+    ids: list[str]
+    numeric: list[str]
+    numbers: Floats
+    text: dict[str, Text]
+    given: dict[str, Floats]  # those of MODEL_COLUMNS that the table had
+    predicted: dict[str, Floats] = {}  # μ and σ from the surrogate
+
+    @classmethod
+    def stored(cls, store: Store, study: Study, role: Role) -> "DesignTable | None":
+        return unpack(store.read.blob(study.tables[role].blob), cls) if role in study.tables else None
+
+    @classmethod
+    def of(cls, table: Table, study: Study) -> "DesignTable":
+        given = {
+            name: table.column(name).copy()
+            for name in MODEL_COLUMNS
+            if name in table.numeric[-3:] and name not in study.features
+        }
+        if "sigma" in given:
+            table.refuse(np.flatnonzero(given["sigma"] < 1 / limits.MAGNITUDE), "sigma", "σ must be above zero.")
+        width = len(table.numeric) - len(given)
+        text = {name: table.text[name] for name in study.features if name in table.text} if table.text else {}
+        return cls(table.ids, table.numeric[:width], np.ascontiguousarray(table.numbers[:, :width]), text, given)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def feature_keys(self) -> Keys:
+        return row_keys(self.numbers, self.words)
+
+    @property
+    def words(self) -> list[Text]:
+        return list(self.text.values())
+
+    def design_keys(self, columns: list[str]) -> Keys:
+        """Equal exactly where the features and the given `columns` are, whatever the id."""
+        if not columns:
+            return self.feature_keys
+        return row_keys(np.column_stack([self.feature_keys, *(self.given[name].view(np.uint64) for name in columns)]))
+
+    def rounded_feature_keys(self) -> Keys:
+        """Of the features, or of μ where there are none.
+
+        Comparable between studies, and rounded, so that a trip through a spreadsheet hides no overlap.
+        """
+        by_name = sorted(range(len(self.numeric)), key=lambda column: self.numeric[column].casefold())
+        numbers = self.numbers[:, by_name] if self.numeric or self.text else self.given["mu"][:, None]
+        with np.errstate(over="ignore"):
+            return row_keys(
+                numbers.astype(np.float32), [self.text[name] for name in sorted(self.text, key=str.casefold)]
+            )
+
+    def record_keys(self) -> Keys:
+        """A record is an id with its features. Equal features under another id are a legitimate repeat."""
+        return row_keys(self.rounded_feature_keys()[:, None], [self.ids])
+
+    def content(self) -> str:
+        keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])
+        return hashlib.sha256(np.sort(keys).tobytes() + " ".join(self.given).encode()).hexdigest()
+
+    def take(self, rows: Integers) -> "DesignTable":
+        return DesignTable(
+            [self.ids[row] for row in rows],
+            self.numeric,
+            self.numbers[rows],
+            {name: [words[row] for row in rows] for name, words in self.text.items()},
+            *({name: values[rows] for name, values in part.items()} for part in (self.given, self.predicted)),
+        )
+
+    def designs(self, goal: str) -> Designs:
+        model = self.given | self.predicted
+        sigma = model["sigma"] if "sigma" in model else np.ones(len(self))
+        mu = orient(goal, model["mu"])
+        return Designs(self.numbers, self.words, self.feature_keys, mu, sigma, self.given.get("log_weight"))
+
+    def rows(self, span: slice, id_column: str) -> list[dict[str, object]]:
+        model = {name: values[span].tolist() for name, values in (self.given | self.predicted).items()}
+        numbers = dict(zip(self.numeric, self.numbers[span].T.tolist(), strict=True))
+        columns = {id_column: self.ids[span]} | model | numbers | {name: w[span] for name, w in self.text.items()}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def schema(study: Study, role: Role, *, also_needs: tuple[str, ...] = ()) -> Schema:
+    ids_will_do = role == "training"
+
+    def kind(feature: str) -> Kind:
+        if study.text_features is None:
+            return "either"
+        return "text" if feature in study.text_features else "feature"
+
+    columns = [Column(name, kind(name), required=not ids_will_do) for name in study.features]
+    for name in MODEL_COLUMNS if study.settings.surrogate is None else ("log_weight",):
+        if name not in study.features and not (ids_will_do and (name != "mu" or study.features)):
+            columns.append(Column(name, "number", required=name in ("mu", *also_needs) and not ids_will_do))
+    if role == "calibration":
+        columns.append(Column(study.settings.response, "text", required=False))
+    return Schema(study.settings.id_column, columns, "optional" if role in ("candidates", "support") else "unique")
+
+
+def predict(
+    surrogate: Surrogate, designs: DesignTable, features: list[str], source: Table, rows: Integers | range
+) -> dict[str, Floats]:
+    """μ and σ for `designs`, which are those `rows` of the uploaded `source`."""
+    try:
+        mu, sigma = surrogate.predict(designs.numbers, designs.words)
+    except UnpredictableRow as failure:
+        column = None if failure.column is None else features[failure.column]
+        why = (
+            "The surrogate gives no finite prediction for this row. It does not accept a missing value, a "
+            "category that it never saw, or a number so far out of range."
+        )
+        raise invalid([source.fault(rows[failure.row], column, why)]) from None
+    return {"mu": mu, "sigma": sigma}

@@ -1,0 +1,114 @@
+"""Fitting a study's weights, once."""
+
+import hashlib
+
+import numpy as np
+
+from tiltcert.arrays import pack
+from tiltcert.conformal.bounds import effective_size
+from tiltcert.conformal.designs import Designs
+from tiltcert.conformal.outlook import outlook
+from tiltcert.conformal.weights import FEWEST_CANDIDATES, Weights, fit_weights, tilt_misfit
+from tiltcert.errors import TiltcertError
+from tiltcert.store import Store, documents
+from tiltcert.store.documents import Change
+from tiltcert.store.entries import Blob
+from tiltcert.studies import leakage
+from tiltcert.studies.design_tables import DesignTable
+from tiltcert.studies.study import Freeze, FreezeRequest, Outlook, Role, Study, WeightSummary
+
+_OUTLOOK_LEVELS = (0.05, 0.1, 0.2)
+
+
+def freeze(store: Store, study: Study, request: FreezeRequest, actor: str) -> Study:
+    def decide(study: Study) -> Change | None:
+        if _is_rerun(study, request):
+            return None
+        frozen, weights = _fit(store, study, request)
+        details = {"request": request.model_dump(), "split": frozen.split, "warnings": frozen.warnings}
+        details |= frozen.summary.model_dump(include={"temperature", "effective_sample_size", "digest"})
+        return Change("weights-frozen", {"freeze": frozen}, details, [weights])
+
+    return documents.update(store, study, actor, decide)
+
+
+def dry_run(store: Store, study: Study, request: FreezeRequest, actor: str) -> WeightSummary:
+    with documents.auditing_refusals(store, study.id, actor):
+        frozen = study.freeze if study.freeze and _is_rerun(study, request) else _fit(store, study, request)[0]
+    return frozen.summary
+
+
+def _is_rerun(study: Study, request: FreezeRequest) -> bool:
+    if study.freeze and study.freeze.request.recipe != request.recipe:
+        why = f"The weights are already frozen, by method {study.freeze.request.method!r} and its settings."
+        raise TiltcertError("weights-frozen", f"{why} For other weights, start a new study.")
+    return study.freeze is not None
+
+
+def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Blob]:
+    _check_tables(study, request)
+    tables = {role: table for role in study.tables if (table := DesignTable.stored(store, study, role))}
+    leakage.check_split(store, study, tables, request)
+    warnings = leakage.check_reuse(store, study, tables["calibration"], request)
+
+    designs = {role: table.designs(study.settings.goal) for role, table in tables.items() if role != "training"}
+    calibration = designs["calibration"]
+    weights = fit_weights(
+        request.recipe,
+        calibration,
+        designs.get("candidates", calibration.take(np.empty(0, np.int64))),
+        validation=designs.get("validation"),
+        support=designs.get("support"),
+    )
+    packed = Blob.of(pack(weights))
+    return Freeze(
+        request=request,
+        blob=packed.digest,
+        summary=_summary(request, weights, calibration),
+        split="checked" if "training" in tables else "attested",
+        warnings=warnings,
+    ), packed
+
+
+def _check_tables(study: Study, request: FreezeRequest) -> None:
+    method, tables = request.method, study.tables
+    needed: dict[Role, bool] = {
+        "calibration": True,
+        "candidates": FEWEST_CANDIDATES[method] > 0,
+        "support": method == "grid",
+    }
+    for role, is_needed in needed.items():
+        if is_needed and role not in tables:
+            raise TiltcertError("missing-table", f"Method {method!r} needs the {role} table. PUT it, then freeze.")
+    if "candidates" in tables and tables["candidates"].rows < FEWEST_CANDIDATES[method]:
+        why = f"Method {method!r} needs at least {FEWEST_CANDIDATES[method]} candidates to learn the proposal from."
+        raise TiltcertError("invalid-request", f"{why} Upload all of the optimiser's proposals, not a shortlist.")
+
+    scored = {role: table for role, table in tables.items() if role in ("calibration", "candidates", "validation")}
+    if len({table.has_sigma for table in scored.values()}) > 1:
+        lacking = " and ".join(role for role, table in scored.items() if not table.has_sigma)
+        raise TiltcertError(
+            "invalid-table", f"The {lacking} table has no 'sigma' column. Give it to all tables, or to none."
+        )
+    for role, table in scored.items():
+        if method == "supplied" and role != "validation" and not table.has_log_weight:
+            raise TiltcertError("invalid-table", f"Method 'supplied' needs a 'log_weight' column in the {role} table.")
+
+
+def _summary(request: FreezeRequest, weights: Weights, calibration: Designs) -> WeightSummary:
+    # Sorted by content, so that the digest and the sums do not depend on the order of the rows.
+    order = np.lexsort((weights.calibration, calibration.sigma, calibration.mu))
+    in_use, candidates = weights.calibration[order], np.sort(weights.candidates)
+    scored = [calibration.mu[order], calibration.sigma[order], in_use]
+    levels = {alpha: outlook(in_use, candidates, alpha) for alpha in _OUTLOOK_LEVELS if len(candidates)}
+    return WeightSummary(
+        method=request.method,
+        temperature=weights.temperature,
+        temperature_at_bound=weights.temperature_at_bound,
+        effective_sample_size=effective_size(in_use),
+        tilt_misfit=tilt_misfit(in_use, scored[0], weights.temperature) if weights.temperature else None,
+        digest=hashlib.sha256(pack([weights.rule, *scored])).hexdigest(),
+        outlook=[
+            Outlook(alpha=a, bounded_share=share, calibration_rows_needed=rows) for a, (share, rows) in levels.items()
+        ],
+    )

@@ -1,0 +1,103 @@
+"""What a freeze checks: that the calibration rows are new to the model and to the service."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tiltcert.arrays import Flags, Keys, unpack
+from tiltcert.certificates.outcomes import Outcomes
+from tiltcert.errors import CellError, TiltcertError
+from tiltcert.store import Store
+from tiltcert.studies.artifacts import load_surrogate
+from tiltcert.studies.design_tables import DesignTable
+from tiltcert.studies.study import FreezeRequest, Role, Study
+from tiltcert.tables import invalid, normalised
+
+_REFIT = "A model refitted on its calibration rows gives bounds that are too tight."
+
+
+def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], request: FreezeRequest) -> None:
+    if "training" not in tables and not request.held_out:
+        raise TiltcertError(
+            "split-unconfirmed",
+            "Upload the training table (ids alone will do), or freeze with held_out: true to attest that neither "
+            "the surrogate nor the optimiser saw the calibration rows.",
+        )
+    calibration = tables["calibration"]
+    declared: dict[Role, DesignTable] = {role: tables[role] for role in tables if role in ("training", "validation")}
+    for role, table in declared.items():
+        why = f"This calibration record is also in the {role} table. Calibration rows must be held out."
+        _refuse(calibration, _shared_records(calibration, table), why, "overlapping-splits")
+    if study.settings.surrogate:
+        _check_artifact(store, study.settings.surrogate, calibration, declared)
+
+
+def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
+    """The warnings that every certificate of the study will carry."""
+    held = np.concatenate([np.empty(0, np.uint64), *_held_records(store, study)])
+    reused = np.isin(calibration.record_keys(), held)
+    if request.reuse_calibration:
+        return ["calibration-reused"] if reused.any() else []
+    why = (
+        "The service already holds this record's response, so these weights could have been tuned to it. "
+        "Use fresh rows, or freeze with reuse_calibration: true."
+    )
+    _refuse(calibration, reused, why, "calibration-reused")
+    return []
+
+
+def _has_records(table: DesignTable) -> bool:
+    return bool(table.numeric or table.text or "mu" in table.given)
+
+
+def _shared_records(calibration: DesignTable, other: DesignTable) -> Flags:
+    if _has_records(other):
+        return np.isin(calibration.record_keys(), other.record_keys())
+    ids = set(other.ids)
+    return np.array([id in ids for id in calibration.ids])
+
+
+def _check_artifact(store: Store, id: str, calibration: DesignTable, declared: Mapping[Role, DesignTable]) -> None:
+    surrogate = load_surrogate(store, id)
+    fitted, rows = surrogate.description.fitted_rows, sum(map(len, declared.values()))
+    if "training" in declared and fitted > rows:
+        raise TiltcertError(
+            "overlapping-splits",
+            f"The surrogate was fitted on {fitted:,} rows, but the training and validation tables hold {rows:,}. "
+            f"{_REFIT} Fit it on the training rows alone, or upload all the rows that it saw.",
+        )
+    memorised = surrogate.memorised(calibration.numbers, calibration.words)
+    # A design may be repeated under another id, so one stored input proves a refit only if no declared row explains it.
+    if "training" in declared and _has_records(declared["training"]):
+        explained = np.concatenate([table.rounded_feature_keys() for table in declared.values()])
+        memorised &= ~np.isin(calibration.rounded_feature_keys(), explained)
+    elif not memorised.all():
+        return
+    _refuse(
+        calibration,
+        memorised,
+        f"The surrogate holds this design among its own fitted rows. {_REFIT}",
+        "overlapping-splits",
+    )
+
+
+def _held_records(store: Store, study: Study) -> Iterator[Keys]:
+    others = (Study.model_validate_json(row.document) for row in store.read.latest(Study.kind))
+    outcomes = (Outcomes.model_validate_json(row.document) for row in store.read.latest(Outcomes.kind))
+    held = [
+        (other.settings.response, other.responses.held_records)
+        for other in others
+        if other.responses and other.id != study.id
+    ]
+    held += [(measured.response, measured.held_records) for measured in outcomes if measured.held_records]
+    for digest in {digest for response, digest in held if normalised(response) == normalised(study.settings.response)}:
+        yield unpack(store.read.blob(digest), Keys)
+
+
+def _refuse(calibration: DesignTable, rows: Flags, why: str, code: str) -> None:
+    if rows.any():
+        why += f" This applies to {rows.sum():,} of the {len(rows):,} calibration rows."
+        faults = [
+            CellError(row=int(r) + 1, id=calibration.ids[r], column=None, detail=why) for r in np.flatnonzero(rows)[:20]
+        ]
+        raise invalid(faults, code)

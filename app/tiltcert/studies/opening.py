@@ -1,0 +1,127 @@
+"""Creating a study, and giving it its tables of designs."""
+
+from collections import Counter
+
+import numpy as np
+
+from tiltcert.arrays import pack
+from tiltcert.errors import TiltcertError, quoted
+from tiltcert.store import Store, documents
+from tiltcert.store.documents import Change
+from tiltcert.store.entries import Blob, new_id
+from tiltcert.studies import design_tables
+from tiltcert.studies.artifacts import Artifact
+from tiltcert.studies.design_tables import MODEL_COLUMNS, DesignTable
+from tiltcert.studies.predictions import checked_surrogate
+from tiltcert.studies.study import Role, StoredTable, Study, StudySettings
+from tiltcert.tables import Dialect, Source, Table, read_table
+from tiltcert.tables.numbers import NO_VALUE
+
+
+def create_study(store: Store, settings: StudySettings, actor: str) -> Study:
+    features, text_features = _features(store, settings)
+    reserved = MODEL_COLUMNS if settings.surrogate is None else ("log_weight",)
+    names = Counter([settings.id_column, settings.response, *features, *reserved])
+    if repeated := [name for name, count in names.items() if count > 1]:
+        why = f"The id column, the response, each feature and {quoted(reserved)} all need names of their own"
+        raise TiltcertError("invalid-request", f"{why}, but {quoted(repeated)} is used twice.")
+
+    new = Study(id=new_id("st"), settings=settings, features=features, text_features=text_features)
+    details = settings.model_dump(exclude={"features", "text_features"})
+    study = documents.create(store, new, actor, name=settings.name, details=details)
+    ours, theirs = (s.settings.model_dump() | {"features": s.features} for s in (new, study))
+    if differing := [name for name in ours if ours[name] != theirs[name]]:
+        raise TiltcertError(
+            "name-taken", f"A study of this name exists with another {quoted(differing)}. Choose a new name."
+        )
+    return study
+
+
+def _features(store: Store, settings: StudySettings) -> tuple[list[str], list[str] | None]:
+    given = settings.features
+    if settings.surrogate is None:
+        if given is None:
+            why = "Give a surrogate, or name the features, which the weights use. `features: []` goes without."
+            raise TiltcertError("invalid-request", why)
+        if strays := [name for name in settings.text_features or () if name not in given]:
+            raise TiltcertError("invalid-request", f"text_features has {quoted(strays)}, which is not a feature.")
+        return given, settings.text_features
+
+    model = Artifact.get(store, settings.surrogate).description
+    if settings.text_features is not None:
+        raise TiltcertError("invalid-request", "The surrogate decides which features are text: drop text_features.")
+    if model.features and given is not None and sorted(given) != sorted(model.features):
+        raise TiltcertError(
+            "invalid-request", f"The surrogate's features are {quoted(model.features)}: drop `features`."
+        )
+    features = model.features or given or []
+    if len(features) != model.width:
+        why = f"The surrogate was fitted without column names. List its {model.width} columns, in order, as `features`."
+        raise TiltcertError("invalid-request", why)
+    return features, [features[column] for column in model.text_columns]
+
+
+def put_table(store: Store, study: Study, role: Role, source: Source, dialect: Dialect, actor: str) -> Table:
+    table: Table
+
+    def decide(study: Study) -> Change | None:
+        nonlocal table
+        if study.state == "open" and study.tables.keys() == {role} and not study.settings.surrogate:
+            study = study.model_copy(update={"text_features": study.settings.text_features})
+        table = read_table(source, design_tables.schema(study, role), dialect)
+        _refuse_responses(table, study)
+        designs = DesignTable.of(table, study)
+        complete = len(designs.numeric) + len(designs.text) == len(study.features)
+        if not complete:
+            table.ignored_columns = [*table.ignored_columns, *designs.numeric, *designs.text]
+            designs = DesignTable(designs.ids, [], np.empty((len(designs), 0)), {}, {})
+
+        content = designs.content()
+        if role in study.tables and study.tables[role].content == content:
+            return None
+        if study.state != "open":
+            raise TiltcertError(
+                "weights-frozen",
+                f"The weights are frozen, so the {role} table cannot change. Start a new study.",
+            )
+        if study.settings.surrogate and role != "training":
+            _predict_each_design_once(store, study, designs, table)
+
+        blob = Blob.of(pack(designs))
+        given = designs.given
+        stored = StoredTable(
+            rows=len(designs),
+            content=content,
+            blob=blob.digest,
+            has_sigma="sigma" in given,
+            has_log_weight="log_weight" in given,
+        )
+        fields = {
+            "tables": study.tables | {role: stored},
+            "text_features": list(designs.text) if complete else study.text_features,
+        }
+        return Change(f"{role}-uploaded", fields, {"rows": len(designs), "content": content}, [blob])
+
+    documents.update(store, study, actor, decide)
+    return table
+
+
+def _refuse_responses(table: Table, study: Study) -> None:
+    response = study.settings.response
+    if (cells := table.text.pop(response, None)) is None:
+        return
+    why = (
+        "Calibration responses must wait for the freeze. Send the designs without this column, and the responses after."
+    )
+    filled = (row for row, cell in enumerate(cells) if cell and cell.lower() not in NO_VALUE)
+    table.refuse(filled, response, why, "responses-before-freeze")
+    table.ignored_columns = [*table.ignored_columns, response]
+
+
+def _predict_each_design_once(store: Store, study: Study, designs: DesignTable, source: Table) -> None:
+    """In an order set by content, so that not even the last digit of μ depends on the order of the rows."""
+    _, first, inverse = np.unique(designs.feature_keys, return_index=True, return_inverse=True)
+    distinct = design_tables.predict(
+        checked_surrogate(store, study), designs.take(first), study.features, source, first
+    )
+    designs.predicted = {name: values[inverse] for name, values in distinct.items()}
