@@ -1,7 +1,6 @@
-"""Array types, and the two ways in which arrays become bytes: packed for storage, hashed for identity."""
+"""Array types, and how arrays are packed for storage."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -38,15 +37,10 @@ def unpack(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(data, type=kind, dec_hook=_unpack_array)
 
 
-def row_keys(numbers: Floats | Singles | Keys, text: Sequence[Sequence[str | None]] = ()) -> Keys:
-    """A 64-bit hash of each row of `numbers` (n, d) and of the `text` columns.
-
-    Frozen weights assign folds by this hash, so it is part of the stored format and must never change.
-    """
-    rows: Iterator[bytes] = (row.tobytes() for row in numbers)
-    if text:
-        rows = (row + _encoder.encode(words) for row, *words in zip(rows, *text, strict=True))
-    return np.frombuffer(b"".join([hashlib.sha256(row).digest()[:8] for row in rows]), "<u8")
+def rounded(numbers: Floats) -> Floats:
+    """To single precision."""
+    with np.errstate(over="ignore"):
+        return numbers.astype(np.float32).astype(np.float64) + 0.0
 
 
 def blocks(rows: int, size: int) -> Iterator[slice]:

@@ -31,25 +31,26 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, extra = super().get_route_handler(), self.openapi_extra or {}
         role = extra.get("x-role", "reader" if self.methods == {"GET"} else "scientist")
-        takes_query = self.dependant.query_params or any(p["in"] == "query" for p in extra.get("parameters", ()))
         takes_json = self.body_field is not None
 
         async def guarded(request: Request) -> Response:
-            request.scope["key"] = key = await _authenticate(request)
-            if RANK[key.role] < RANK[role]:
-                raise TiltcertError(
-                    "forbidden", f"This needs a key with the role {role!r}, and yours has {key.role!r}."
-                )
-            if request.scope["query_string"] and not takes_query:
+            await admit(request, role)
+            if request.scope["query_string"] and not self.dependant.query_params:
                 raise TiltcertError("invalid-request", f"This route takes no {quoted(list(request.query_params))}.")
             if takes_json:
                 # `curl -d` calls its body a form.
                 request.scope["headers"] = [(b"content-type", b"application/json"), *request.scope["headers"]]
-                request = within(request, limits.SETTINGS_BYTES)
+                request = within(Request(request.scope, request.receive), limits.SETTINGS_BYTES)
                 await request.body()  # here, because FastAPI would report the limit as a parsing error
             return await handle(request)
 
         return guarded
+
+
+async def admit(request: Request, role: Role) -> None:
+    request.scope["key"] = key = await _authenticate(request)
+    if RANK[key.role] < RANK[role]:
+        raise TiltcertError("forbidden", f"This needs a key with the role {role!r}, and yours has {key.role!r}.")
 
 
 def guarded_router(tag: str) -> APIRouter:
@@ -59,8 +60,10 @@ def guarded_router(tag: str) -> APIRouter:
 def within(request: Request, limit: int) -> Request:
     """The same request, with a body that ends in `too-large` once it passes `limit`."""
     declared = request.headers.get("content-length", "")
-    limits.require_at_most(int(declared) if declared.isdecimal() else 0, limit, "bytes in this request's body")
-    return Request(request.scope, _counted(request.receive, limit))
+    if not declared.isdecimal():
+        return Request(request.scope, _counted(request.receive, limit))
+    limits.require_at_most(int(declared), limit, "bytes in this request's body")
+    return request
 
 
 def _counted(receive: Receive, limit: int) -> Receive:

@@ -9,6 +9,7 @@ from fastapi_offline import FastAPIOffline
 
 from tiltcert import __version__, shapes
 from tiltcert.api import problems
+from tiltcert.api.desk import Desk
 from tiltcert.api.routes import (
     audit,
     certificates,
@@ -22,12 +23,14 @@ from tiltcert.api.routes import (
 )
 from tiltcert.api.telemetry import Telemetry
 from tiltcert.store import Store
-from tiltcert.studies.certifying import Certifiers
 
 _DESCRIPTION = """Which model-proposed designs are worth making?
 
 Upload a surrogate, create a study, give it calibration designs and candidates, and freeze its weights. Then send
 the calibration responses, and `POST /certify`. Errors are `application/problem+json`, with a stable `code`."""
+
+# FastAPI's own would give exception messages, which may hold responses, to any OpenTelemetry exporter.
+_NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs"), False)
 
 
 def create_app(store: Store) -> FastAPI:
@@ -38,15 +41,17 @@ def create_app(store: Store) -> FastAPI:
         yield
         store.close()
 
-    app = FastAPIOffline(title="tiltcert", version=__version__, description=_DESCRIPTION, lifespan=lifespan)
-    app.state.store, app.state.certifiers = store, Certifiers(store)
+    app = FastAPIOffline(
+        title="tiltcert", version=__version__, description=_DESCRIPTION, lifespan=lifespan, telemetry=_NO_TELEMETRY
+    )
+    app.state.store, app.state.desk = store, Desk(store)
     refusals: dict[int | str, dict[str, Any]] = {"default": {"model": shapes.Problem, "description": "A problem"}}
-    # Routes are tried in order, so the busiest comes first.
     for module in (certify, surrogates, studies, certificates, design_problems, audit, keys, service, pages):
         app.include_router(module.router, responses=refusals)
     app.include_router(service.public, responses=refusals)
     app.include_router(pages.public)
     problems.install(app)
+    app.add_middleware(certify.Dispatch)
     app.add_middleware(Telemetry)
     _document_keys(app)
     return app

@@ -24,7 +24,7 @@ log = logging.getLogger("tiltcert")
 
 def install(app: FastAPI) -> None:
     for kind in EXPECTED:
-        app.add_exception_handler(kind, _handle)
+        app.add_exception_handler(kind, handle)
 
 
 def translated(error: Exception) -> TiltcertError:
@@ -54,7 +54,7 @@ def problem(error: TiltcertError, headers: Mapping[str, str] | None = None) -> R
     )
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+async def handle(request: Request, error: Exception) -> Response:
     known = translated(error)
     request.scope["code"] = known.code
     if "text/html" in request.headers.get("accept", ""):

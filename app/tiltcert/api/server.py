@@ -55,8 +55,9 @@ def worker() -> FastAPI:
         import_module(module)
     # Full collections no longer walk the libraries' objects, which would stall every request in flight.
     gc.freeze()
+    gc.set_threshold(20_000)
     # A single request takes the GIL back many times, and by default waits 5 ms each time behind a large batch.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0001)
     return app
 
 

@@ -3,8 +3,10 @@
 import logging
 import os
 import re
+import sys
 import time
 import traceback
+from contextlib import suppress
 from functools import cache
 
 import msgspec
@@ -29,19 +31,15 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": now(),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
+        fields = getattr(record, "fields", {})
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)
-            line |= {
-                "error": type(error).__name__,
-                "trace": [f"{f.filename}:{f.lineno} {f.name}" for f in frames],
-            }
-        return msgspec.json.encode(line).decode()
+            fields |= {"error": type(error).__name__, "trace": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
+        return _line(record.levelname.lower(), record.getMessage(), fields)
+
+
+def _line(level: str, message: str, fields: dict[str, object]) -> str:
+    return msgspec.json.encode({"time": now(), "level": level, "message": message, **fields}).decode()
 
 
 class Telemetry:
@@ -100,7 +98,10 @@ def _record(scope: Scope, request_id: str, status: int, seconds: float) -> None:
         "key_id": key and key.id,
         "ms": round(1000 * seconds, 2),
     }
-    log.info("request", extra={"fields": fields})
+    if log.isEnabledFor(logging.INFO):
+        # Not through a LogRecord, which takes as long to make as a certificate takes to sign.
+        with suppress(OSError):
+            sys.stderr.write(_line("info", "request", fields) + "\n")
 
 
 @cache

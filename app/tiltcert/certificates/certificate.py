@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from functools import cache
+from math import inf
 from typing import Any
 
 import msgspec
@@ -53,8 +55,9 @@ class Certificate:
 
     def to_json(self) -> bytes:
         names, columns = self._ordered()
+        row = _row_type(tuple(names))
         results = b",".join(
-            msgspec.json.encode([dict(zip(names, row)) for row in zip(*(c[block] for c in columns))])[1:-1]  # noqa: B905
+            msgspec.json.encode(list(map(row, *[values[block] for values in columns])))[1:-1]
             for block in blocks(len(self), 2000)
         )
         return msgspec.json.encode(self.header | {"results": msgspec.Raw(b"[%b]" % results), "receipt": self.receipt})
@@ -79,12 +82,14 @@ _FIELD_ORDER = (
 )
 
 
+@cache
+def _row_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Result", names, gc=False)
+
+
 def column(values: Floats) -> list[float | None]:
     """Numbers as a certificate holds them: null where infinite, and never −0.0."""
-    listed: list[float | None] = (values + 0.0).tolist()
-    for row in np.isinf(values).nonzero()[0]:
-        listed[row] = None
-    return listed
+    return [value + 0.0 if -inf < value < inf else None for value in values.tolist()]
 
 
 def _csv_cells(values: list[Any]) -> list[Any]:

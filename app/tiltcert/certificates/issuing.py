@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,8 +13,9 @@ from tiltcert.certificates.certificate import KIND, Certificate, Columns
 from tiltcert.errors import TiltcertError
 from tiltcert.receipts import Receipt
 from tiltcert.store import Store
-from tiltcert.store.entries import Blob, Entry, Record, Version, claim, new_id, now
+from tiltcert.store.entries import Blob, Claimed, Entry, Record, Version, claim, new_id, now
 from tiltcert.store.keys import ApiKey
+from tiltcert.store.trail import Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +26,6 @@ class Caller:
     @property
     def claim(self) -> str | None:
         return self.idempotency_key and claim(KIND, self.key.id, self.idempotency_key)
-
-
-class Repeated(Exception):
-    """The request was answered before, with this certificate."""
-
-    def __init__(self, certificate: Certificate) -> None:
-        self.certificate = certificate
 
 
 def fingerprint(*request: Any) -> str:
@@ -52,7 +45,10 @@ def earlier_answer(store: Store, caller: Caller, request: str) -> Certificate | 
 
 
 class Draft:
-    """A certificate that is worked out, but is not one until `submit` has made it durable."""
+    """A certificate that is worked out, but is not one until its entry is in the trail.
+
+    The entry is Superseded if its basis or the signing key has changed, and Claimed if it is a retry.
+    """
 
     def __init__(
         self,
@@ -63,32 +59,28 @@ class Draft:
         columns: Columns,
         blobs: Sequence[Blob] = (),
     ) -> None:
-        self._store, self._caller, self._basis, self._columns = store, caller, basis, columns
-        self._header = header = {"id": new_id("ct"), "created_at": now(), **fields}
-        payload = receipts.canonical_columns(columns)
-        self._content = receipts.content_digest(header, payload)
-        self._record = Record(Version(KIND, header["id"], 1), msgspec.json.encode(header), payload, blobs, caller.claim)
-
-    def submit(self) -> Future[Receipt | None]:
-        """Fails with Superseded if its basis or the signing key has changed, and Claimed for a retry."""
-        key = self._store.signer.current
-        return self._store.trail.submit(
-            Entry(
-                action="certificate-issued",
-                actor=self._caller.key.actor,
-                study=self._basis.id,
-                details={"certificate": self._header["id"], **self._header["summary"]},
-                record=self._record,
-                requires=(self._basis, key.version),
-                sign=partial(key.sign, self._content),
-            )
+        self._columns, self._header = columns, {"id": new_id("ct"), "created_at": now(), **fields}
+        id, key, payload = self._header["id"], store.signer.current, receipts.canonical_columns(columns)
+        self.request: str = fields["provenance"]["request"]
+        self.entry = Entry(
+            action="certificate-issued",
+            actor=caller.key.actor,
+            study=basis.id,
+            details={"certificate": id, **fields["summary"]},
+            record=Record(Version(KIND, id, 1), msgspec.json.encode(self._header), payload, blobs, caller.claim),
+            requires=(basis, key.version),
+            sign=partial(key.sign, receipts.content_digest(self._header, payload)),
         )
 
-    def certificate(self, receipt: Receipt | None) -> Certificate:
-        assert receipt is not None
+    def certificate(self, receipt: Receipt) -> Certificate:
         return Certificate(self._header, self._columns, receipt)
 
-    def earlier_answer(self) -> Certificate:
-        first = earlier_answer(self._store, self._caller, self._header["provenance"]["request"])
-        assert first is not None
-        return first
+
+def settle(store: Store, caller: Caller, draft: Draft, outcome: Outcome) -> Certificate | None:
+    """The certificate, or the first one for a retry. None if the draft must be made again."""
+    if isinstance(outcome, Receipt):
+        return draft.certificate(outcome)
+    if isinstance(outcome, Claimed):
+        return earlier_answer(store, caller, draft.request)
+    store.signer.reload()
+    return None

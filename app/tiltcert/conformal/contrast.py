@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from tiltcert import trees
-from tiltcert.arrays import Floats, Integers, blocks, row_keys
+from tiltcert.arrays import Floats, Integers, blocks
 from tiltcert.conformal.designs import Designs, Encoding, stack
 from tiltcert.conformal.novelty import Neighbours
+from tiltcert.hashing import row_keys
 
 FOLDS = 5
 _LOG_ODDS_LIMIT = float(np.log(0.998 / 0.002))

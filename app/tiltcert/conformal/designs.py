@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, Integers, Keys, Text, row_keys
+from tiltcert.arrays import Flags, Floats, Integers, Keys, Text
+from tiltcert.hashing import row_keys
 
 # A text column with a new value on every row, such as a sequence, would otherwise make a square matrix.
 _MOST_LEVELS = 256

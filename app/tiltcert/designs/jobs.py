@@ -11,7 +11,7 @@ import numpy as np
 from tiltcert import __version__
 from tiltcert.arrays import Integers
 from tiltcert.certificates.certificate import Certificate
-from tiltcert.certificates.issuing import Caller, Draft, earlier_answer, fingerprint
+from tiltcert.certificates.issuing import Caller, Draft, earlier_answer, fingerprint, settle
 from tiltcert.conformal.bounds import normalised_weights
 from tiltcert.designs.fitted import FittedProblem, widths
 from tiltcert.designs.problem import Problem
@@ -19,7 +19,7 @@ from tiltcert.designs.requests import IntervalsRequest, ProposeRequest, Tradeoff
 from tiltcert.errors import TiltcertError
 from tiltcert.orientation import orient
 from tiltcert.store import Store
-from tiltcert.store.entries import Claimed, Entry, Record, Superseded, Version, new_id
+from tiltcert.store.entries import Entry, Record, Version, new_id
 
 TRADEOFF = "tradeoff"
 Result = TypeVar("Result", covariant=True)
@@ -80,14 +80,9 @@ def _issue(
     }
     store.signer.reload()
     draft = Draft(store, caller, problem.stamp, fields, columns)
-    try:
-        return draft.certificate(draft.submit().result())
-    except Claimed:
-        return draft.earlier_answer()
-    except Superseded:
-        raise TiltcertError(
-            "unavailable", "The tables or the signing key changed meanwhile. Send the request again."
-        ) from None
+    if certificate := settle(store, caller, draft, *store.trail.submit([draft.entry]).result()):
+        return certificate
+    raise TiltcertError("unavailable", "The tables or the signing key changed meanwhile. Send the request again.")
 
 
 def _guarantee(request: ProposeRequest | IntervalsRequest) -> str:

@@ -76,4 +76,4 @@ def new_id(prefix: str) -> str:
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return datetime.now(UTC).isoformat("T", "milliseconds")[:-6] + "Z"

@@ -22,7 +22,7 @@ RANK: dict[str, int] = {role: rank for rank, role in enumerate(get_args(Role))}
 
 _KIND = "api-key"
 # How long another worker may go on accepting a revoked key.
-_TRUSTED_SECONDS = 0.5
+_TRUSTED_SECONDS = 0.8
 SESSION_SECONDS = 8 * 3600
 
 
@@ -47,16 +47,25 @@ class ApiKeys:
     def __init__(self, read: Reader, trail: Trail) -> None:
         self._read, self._trail = read, trail
         self._recent: dict[str, tuple[float, ApiKey]] = {}  # holds valid keys only, so it is bounded
+        self._rechecking: set[str] = set()
 
     def recently_checked(self, secret: str) -> ApiKey | None:
         """Needs no database, so it may be called on the event loop."""
         expiry, key = self._recent.get(secret, (0.0, None))
-        return key if time.monotonic() < expiry else None
+        left = expiry - time.monotonic()
+        if left < _TRUSTED_SECONDS / 2 and key and secret not in self._rechecking:
+            # One caller looks the key up early, so that they do not all have to when it expires.
+            self._rechecking.add(secret)
+            return None
+        return key if left > 0 else None
 
     def check(self, secret: str) -> ApiKey | None:
         expiry = time.monotonic() + _TRUSTED_SECONDS
         if key := _unrevoked(self._read.claimant(claim(_KIND, secret))):
             self._recent[secret] = expiry, key
+        else:
+            self._recent.pop(secret, None)
+        self._rechecking.discard(secret)
         return key
 
     def all(self) -> list[ApiKey]:

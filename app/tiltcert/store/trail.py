@@ -1,178 +1,141 @@
 """The one way to write. Entries that arrive together share a transaction, and so one flush to disk."""
 
+import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
-from tiltcert import receipts
 from tiltcert.arrays import blocks
 from tiltcert.receipts import Receipt
-from tiltcert.store.entries import Claimed, Conflict, Entry, Record, Superseded, Version, now, record_digest
-from tiltcert.store.schema import FORMAT, blobs, events, head, records
+from tiltcert.store.entries import Claimed, Conflict, Entry, Superseded, Version
+from tiltcert.store.extension import PART_BYTES, Extension
+from tiltcert.store.writing import Busy, Writing
 
-_PART_BYTES = 2**22
-_MOST_ENTRIES = 256
+Outcome = Receipt | Conflict | None
 
-_LOCK_HEAD = sa.update(head).values(sequence=head.c.sequence).returning(head.c.sequence, head.c.hash)
-_MOVE_HEAD = sa.update(head)
-_INSERT_EVENTS, _INSERT_RECORDS = sa.insert(events), sa.insert(records)
-_LATEST = sa.select(sa.func.max(records.c.version)).where(
-    records.c.kind == sa.bindparam("kind"), records.c.id == sa.bindparam("id")
-)
-_TAKEN = sa.select(records.c.claim).where(records.c.claim.in_(sa.bindparam("claims", expanding=True)))
+_PATIENCE_SECONDS = 30
 
 
 class Trail:
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-        self._writer = ThreadPoolExecutor(1, "trail")
-        self._waiting: deque[tuple[Entry, Future[Receipt | None]]] = deque()
-        insert = sqlite.insert if engine.name == "sqlite" else postgresql.insert
-        self._insert_blobs = insert(blobs).on_conflict_do_nothing()
+        self._database, self._is_local = Writing(engine), engine.name == "sqlite"
+        self._writer, self._in_use = ThreadPoolExecutor(1, "trail"), threading.Lock()
+        self._waiting: deque[tuple[Sequence[Entry], Future[list[Outcome]]]] = deque()
         # Latest versions, as of the head `_known_at`. They hold until another process moves the head.
         self._latest: dict[tuple[str, str], int] = {}
         self._known_at: str | None = None
 
-    def submit(self, entry: Entry) -> Future[Receipt | None]:
-        """Done once the entry is durable. It fails with a Conflict if the entry was refused.
+    def append(self, entry: Entry) -> Receipt | None:
+        """Returns once the entry is durable, or raises a Conflict."""
+        (outcome,) = self.submit([entry]).result()
+        if isinstance(outcome, Conflict):
+            raise outcome
+        return outcome
 
-        Returns at once unless a blob is large. That is written first, part by part, so that others can commit between.
+    def submit(self, entries: Sequence[Entry]) -> Future[list[Outcome]]:
+        """Done once the entries are durable or refused. Unless a blob is large, it waits on no lock and no network.
+
+        A SQLite file that nobody else is writing is written here and now: waking a thread takes longer.
         """
-        for blob in entry.record.blobs if entry.record else ():
-            if len(blob.data) > _PART_BYTES:
-                for part, span in enumerate(blocks(len(blob.data), _PART_BYTES)):
-                    self._writer.submit(
-                        self._write_part, {"digest": blob.digest, "part": part, "data": blob.data[span]}
-                    ).result()
-        future: Future[Receipt | None] = Future()
+        for blob in (blob for entry in entries if entry.record for blob in entry.record.blobs):
+            if len(blob.data) > PART_BYTES:
+                self._write_ahead(blob.digest, blob.data)
+        future: Future[list[Outcome]] = Future()
         future.set_running_or_notify_cancel()
-        self._waiting.append((entry, future))
-        self._writer.submit(self._flush)
+        self._waiting.append((entries, future))
+        if self._is_local and self._in_use.acquire(blocking=False):
+            try:
+                self._flush(self._commit)
+            except Busy:
+                pass
+            finally:
+                self._in_use.release()
+        if not future.done():
+            self._writer.submit(self._flush_when_free)
         return future
-
-    def append(self, entry: Entry) -> None:
-        self.submit(entry).result()
 
     def close(self) -> None:
         self._writer.shutdown()
+        self._database.close()
 
-    def _write_part(self, row: dict[str, Any]) -> None:
-        with self._engine.begin() as connection:
-            connection.execute(self._insert_blobs, row)
+    def _write_ahead(self, digest: str, data: bytes) -> None:
+        """A large blob goes part by part, so that others can commit between. Nothing refers to it until it is whole."""
 
-    def _flush(self) -> None:
-        batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_ENTRIES))]
-        if not batch:
-            return
-        outcomes: Sequence[Receipt | Exception | None]
+        def write(part: int, span: slice) -> None:
+            with self._database.transaction():
+                self._database.insert("blobs", [{"digest": digest, "part": part, "data": memoryview(data)[span]}])
+
+        def write_when_free(part: int, span: slice) -> None:
+            with self._in_use:
+                _patiently(write, part, span)
+
+        for part, span in enumerate(blocks(len(data), PART_BYTES)):
+            self._writer.submit(write_when_free, part, span).result()
+
+    def _flush_when_free(self) -> None:
+        with self._in_use:
+            self._flush(lambda entries: _patiently(self._commit, entries))
+
+    def _flush(self, commit: Callable[[list[Entry]], list[Outcome]]) -> None:
+        batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
         try:
-            with self._engine.begin() as connection:
-                outcomes = self._write(connection, [entry for entry, _ in batch])
+            outcomes = iter(commit([entry for entries, _ in batch for entry in entries]) if batch else ())
+        except Busy:
+            self._waiting.extendleft(reversed(batch))
+            raise
         except Exception as failure:
-            self._known_at, outcomes = None, [failure] * len(batch)
-        for (_, future), outcome in zip(batch, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(outcome)
+            self._known_at = None
+            for _, future in batch:
+                future.set_exception(failure)
+        else:
+            for entries, future in batch:
+                future.set_result([next(outcomes) for _ in entries])
 
-    def _write(self, connection: sa.Connection, entries: list[Entry]) -> list[Receipt | Conflict | None]:
-        chain = _Chain(*connection.execute(_LOCK_HEAD).one())
-        if chain.hash != self._known_at or len(self._latest) > 10_000:
-            self._latest.clear()
-        claims = [entry.record.claim for entry in entries if entry.record and entry.record.claim]
-        taken = set(connection.scalars(_TAKEN, {"claims": claims})) if claims else set()
-
-        outcomes = [self._admit(connection, entry, taken) or chain.extend(entry) for entry in entries]
-        for insert, rows in (
-            (self._insert_blobs, chain.blobs),
-            (_INSERT_EVENTS, chain.events),
-            (_INSERT_RECORDS, chain.records),
-        ):
-            if rows:
-                connection.execute(insert, rows)
-        connection.execute(_MOVE_HEAD, {"sequence": chain.sequence, "hash": chain.hash})
+    def _commit(self, entries: list[Entry]) -> list[Outcome]:
+        database, claims = self._database, set[str]()
+        with database.transaction() as head:
+            chain = Extension(*head)
+            if chain.hash != self._known_at or len(self._latest) > 10_000:
+                self._latest.clear()
+            outcomes = [self._admit(entry, claims) or chain.add(entry) for entry in entries]
+            database.insert("blobs", chain.blobs)
+            database.insert("events", chain.events)
+            database.insert("records", chain.records)
+            database.move_head(chain.sequence, chain.hash)
         self._known_at = chain.hash
         return outcomes
 
-    def _admit(self, connection: sa.Connection, entry: Entry, taken: set[str]) -> Conflict | None:
+    def _admit(self, entry: Entry, claims: set[str]) -> Conflict | None:
         """Decided under the head's lock, so that one refused entry does not roll back the others."""
         record = entry.record
-        if record and record.claim in taken:
+        if record and record.claim and (record.claim in claims or self._database.is_taken(record.claim)):
             return Claimed()
-        if any(self._latest_number(connection, version) != version.number for version in entry.requires):
-            return Superseded()
+        for version in entry.requires:
+            if self._latest_number(version) != version.number:
+                return Superseded()
         if record:
             if record.claim:
-                taken.add(record.claim)
+                claims.add(record.claim)
             if record.version[:2] in self._latest:
                 self._latest[record.version[:2]] = record.version.number
         return None
 
-    def _latest_number(self, connection: sa.Connection, version: Version) -> int:
-        if version[:2] not in self._latest:
-            self._latest[version[:2]] = connection.scalar(_LATEST, {"kind": version.kind, "id": version.id}) or 0
-        return self._latest[version[:2]]
+    def _latest_number(self, version: Version) -> int:
+        if (key := version[:2]) not in self._latest:
+            self._latest[key] = self._database.latest(*key)
+        return self._latest[key]
 
 
-class _Chain:
-    """The rows that one transaction adds after the head."""
-
-    def __init__(self, sequence: int, hash: str) -> None:
-        self.sequence, self.hash, self._time = sequence, hash, now()
-        self.events: list[dict[str, Any]] = []
-        self.records: list[dict[str, Any]] = []
-        self.blobs: list[dict[str, Any]] = []
-
-    def extend(self, entry: Entry) -> Receipt | None:
-        self.sequence += 1
-        record = entry.record
-        event = {
-            "sequence": self.sequence,
-            "time": self._time,
-            "actor": entry.actor,
-            "action": entry.action,
-            "study": entry.study,
-            "details": entry.details | {"record": _summary(record)} if record else entry.details,
-            "previous": self.hash,
-        }
-        self.hash = receipts.event_hash(event)
-        place = {"sequence": self.sequence, "study": entry.study}
-        self.events.append(place | {"hash": self.hash, "body": msgspec.json.encode(event)})
-        receipt = entry.sign(self.sequence, self.hash) if entry.sign else None
-        if record:
-            self.records.append(place | _row(record, receipt))
-            self.blobs += [
-                {"digest": b.digest, "part": 0, "data": b.data} for b in record.blobs if len(b.data) <= _PART_BYTES
-            ]
-        return receipt
-
-
-def _summary(record: Record) -> dict[str, Any]:
-    return {
-        "kind": record.version.kind,
-        "id": record.version.id,
-        "version": record.version.number,
-        "format": FORMAT,
-        "claim": record.claim,
-        "digest": record_digest(record.document, record.payload),
-        "blobs": [blob.digest for blob in record.blobs],
-    }
-
-
-def _row(record: Record, receipt: Receipt | None) -> dict[str, Any]:
-    return {
-        "kind": record.version.kind,
-        "id": record.version.id,
-        "version": record.version.number,
-        "format": FORMAT,
-        "claim": record.claim,
-        "receipt": receipt and msgspec.json.encode(receipt),
-        "document": record.document,
-        "payload": record.payload,
-    }
+def _patiently(write: Callable[..., Any], *arguments: Any) -> Any:
+    # SQLite's own wait sleeps for longer and longer, so a busy worker would starve the others.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return write(*arguments)
+        except Busy:
+            time.sleep(0.0005)
+    raise sa.exc.TimeoutError("the database stayed locked")

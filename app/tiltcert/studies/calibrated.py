@@ -27,6 +27,10 @@ class CertifyOptions(Request):
     fdr_score: Score = "clipped"
     allow_drift: bool = Field(False, description="Certify even a batch that does not look like the frozen candidates.")
 
+    @property
+    def levels(self) -> tuple[float, float, float | None, Score]:
+        return self.threshold, self.alpha, self.fdr, self.fdr_score
+
 
 class CalibratedStudy:
     def __init__(self, store: Store, study: Study) -> None:

@@ -1,17 +1,19 @@
 """From a request to a draft certificate: bytes → table → predictions → log weights → bounds."""
 
-import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
-import cachetools
 import numpy as np
 
 from tiltcert import __version__
 from tiltcert.arrays import Integers, pack
-from tiltcert.certificates.issuing import Caller, Draft, Repeated, earlier_answer, fingerprint
+from tiltcert.certificates.certificate import Columns
+from tiltcert.certificates.issuing import Caller, Draft, fingerprint
 from tiltcert.conformal import drift
 from tiltcert.conformal.bounds import Scored
 from tiltcert.errors import TiltcertError
@@ -28,8 +30,19 @@ from tiltcert.studies.wording import guarantee
 from tiltcert.surrogates.surrogate import Surrogate
 from tiltcert.tables import Dialect, Source, Table, read_table
 
-_CACHE_BYTES = 2**31
 _QUICK_SECONDS = 0.002
+
+
+@dataclass(slots=True)
+class Order:
+    """One request, read and checked. Without a table it asks about the frozen candidates."""
+
+    options: CertifyOptions
+    caller: Caller
+    request: str  # its fingerprint
+    table: Table | None
+    designs: DesignTable | None
+    inputs: Blob | None
 
 
 class Certifier:
@@ -60,35 +73,51 @@ class Certifier:
 
     def is_quick(self, rows: int) -> bool:
         """Whether so many designs take too little time to hold up other requests, and wait on no database."""
-        return not self._study.withdrawn and rows < drift.SMALLEST_BATCH and rows * self._seconds_a_row < _QUICK_SECONDS
+        return rows < drift.SMALLEST_BATCH and rows * self._seconds_a_row < _QUICK_SECONDS
 
-    def draft(self, options: CertifyOptions, source: Source | None, dialect: Dialect, caller: Caller) -> Draft:
-        study, calibrated = self._study, self._calibrated
-        table = None if source is None else read_table(source, self._schema, dialect)
-        designs = None if table is None else self._designs(table)
-        sent = None if designs is None else Blob.of(pack(designs))
-        inputs = sent and sent.digest
-        request = fingerprint(
-            study.id,
-            inputs,
-            options.threshold,
-            options.alpha,
-            options.fdr,
-            options.fdr_score,
-            options.allow_drift,
-        )
+    def read(self, options: CertifyOptions, source: Source | None, dialect: Dialect, caller: Caller) -> Order:
+        table = designs = inputs = None
+        if source is not None:
+            table = read_table(source, self._schema, dialect)
+            designs = DesignTable.of(table, self._study)
+            inputs = Blob.of(pack(designs))
+            if "sigma" in designs.given and "sigma" not in self._calibrated.deciding:
+                why = "The study was calibrated without σ, so its scores do not apply to one. Leave this column out."
+                table.refuse([0], "sigma", why)
+        request = fingerprint(self._study.id, inputs and inputs.digest, options.levels, options.allow_drift)
+        return Order(options, caller, request, table, designs, inputs)
+
+    def drafts(self, orders: Sequence[Order]) -> list[Draft]:
+        """Several orders are worked out as one batch, which costs little more than one of them alone.
+
+        Those must be quick and ask for the same levels, without `fdr`: then no result depends on its batch.
+        """
+        study, calibrated, first = self._study, self._calibrated, orders[0]
         if study.withdrawn:
-            if first := earlier_answer(self._store, caller, request):
-                raise Repeated(first)
             raise TiltcertError(
-                "study-withdrawn",
-                f"The study was withdrawn, and gives no more certificates: {study.withdrawn}",
+                "study-withdrawn", f"The study was withdrawn, so it certifies no more: {study.withdrawn}"
             )
+        warnings = self._warnings
+        frozen_rows: Integers | None
+        if first.table is None:
+            ids, (scored, frozen_rows) = calibrated.frozen_ids, self._frozen_batch()
+        else:
+            designs = DesignTable.joined([order.designs for order in orders if order.designs])
+            ids, (scored, frozen_rows) = designs.ids, self._score(designs, first.table if len(orders) == 1 else None)
+        if len(orders) == 1:
+            warnings = warnings + (
+                self._check_batch(scored, first.options, first.caller) if frozen_rows is None else []
+            )
+            return [self._draft(first, calibrated.results(ids, scored, frozen_rows, first.options), warnings)]
+        columns = calibrated.results(ids, scored, frozen_rows, first.options)
+        spans = pairwise(accumulate((len(order.table or ()) for order in orders), initial=0))
+        return [
+            self._draft(order, {name: values[start:stop] for name, values in columns.items()}, warnings)
+            for order, (start, stop) in zip(orders, spans, strict=True)
+        ]
 
-        scored, frozen_rows = self._frozen_batch() if table is None or designs is None else self._score(designs, table)
-        warnings = self._warnings + (self._check_batch(scored, options, caller) if frozen_rows is None else [])
-        columns = calibrated.results(designs.ids if designs else calibrated.frozen_ids, scored, frozen_rows, options)
-        settings = study.settings
+    def _draft(self, order: Order, columns: Columns, warnings: list[str]) -> Draft:
+        study, settings, options = self._study, self._study.settings, order.options
         fields: dict[str, Any] = {
             "study": study.id,
             "name": settings.name,
@@ -99,39 +128,32 @@ class Certifier:
             "alpha": options.alpha,
             "fdr": options.fdr,
             "fdr_score": options.fdr and options.fdr_score,
-            "guarantee": guarantee(settings.goal, calibrated.freeze.request.method, options.alpha, options.fdr),
+            "guarantee": guarantee(settings.goal, self._weights["method"], options.alpha, options.fdr),
             "warnings": warnings,
-            "ignored_columns": table.ignored_columns if table else [],
-            "provenance": self._provenance | {"inputs": inputs, "request": request},
+            "ignored_columns": order.table.ignored_columns if order.table else [],
+            "provenance": self._provenance | {"inputs": order.inputs and order.inputs.digest, "request": order.request},
             "weights": self._weights,
             "summary": summary(columns, settings.goal),
         }
-        return Draft(self._store, caller, study.stamp, fields, columns, [sent] if sent else [])
+        return Draft(self._store, order.caller, study.stamp, fields, columns, [order.inputs] if order.inputs else [])
 
     @cached_property
     def _surrogate(self) -> Surrogate:
         return checked_surrogate(self._store, self._study)
-
-    def _designs(self, table: Table) -> DesignTable:
-        designs = DesignTable.of(table, self._study)
-        if "sigma" in designs.given and "sigma" not in self._calibrated.deciding:
-            why = "The study was calibrated without σ, so its scores do not apply to one. Leave this column out."
-            table.refuse([0], "sigma", why)
-        return designs
 
     def _frozen_batch(self) -> tuple[Scored, Integers]:
         if (frozen := self._calibrated.frozen) is None:
             raise TiltcertError("missing-table", "The study was frozen without candidates. Send some with the request.")
         return frozen, np.arange(len(frozen.mu))
 
-    def _score(self, designs: DesignTable, table: Table) -> tuple[Scored, Integers | None]:
+    def _score(self, designs: DesignTable, table: Table | None) -> tuple[Scored, Integers | None]:
         calibrated = self._calibrated
         frozen_rows = calibrated.frozen_rows(designs)
         if calibrated.frozen and frozen_rows.min() >= 0:
             return calibrated.frozen.take(frozen_rows), frozen_rows
         if self._study.settings.surrogate:
             designs.predicted = design_tables.predict(
-                self._surrogate, designs, self._study.features, table, range(len(table))
+                self._surrogate, designs, self._study.features, table, range(len(designs))
             )
         return calibrated.score(designs, frozen_rows), None
 
@@ -166,21 +188,3 @@ class Certifier:
                     "study on it, or on several runs of the optimiser together. allow_drift: true certifies it anyway.",
                 )
         return ["proposal-mismatch"]
-
-
-class Certifiers:
-    """The most recently used, by the id or name that was asked for."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._cache = cachetools.LRUCache[str, Certifier](_CACHE_BYTES, lambda one: min(one.size + 2**22, _CACHE_BYTES))
-
-    def cached(self, reference: str) -> Certifier | None:
-        with self._lock:
-            return self._cache.get(reference)
-
-    def load(self, reference: str) -> Certifier:
-        certifier = Certifier(self._store, Study.get(self._store, reference))
-        with self._lock:
-            self._cache[reference] = certifier
-        return certifier

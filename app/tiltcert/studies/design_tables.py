@@ -1,14 +1,17 @@
 """A study's tables of designs: how they are read, predicted, identified and stored."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from tiltcert import limits
-from tiltcert.arrays import Floats, Integers, Keys, Text, row_keys, unpack
+from tiltcert.arrays import Floats, Integers, Keys, Text, rounded, unpack
 from tiltcert.conformal.designs import Designs
+from tiltcert.errors import CellError
+from tiltcert.hashing import row_keys
 from tiltcert.orientation import orient
 from tiltcert.store import Store
 from tiltcert.studies.study import Role, Study
@@ -23,7 +26,6 @@ class DesignTable(msgspec.Struct, dict=True):
     """Features are in the study's order, and `mu` is in the response's own direction."""
 
     ids: list[str]
-    numeric: list[str]
     numbers: Floats
     text: dict[str, Text]
     given: dict[str, Floats]  # those of MODEL_COLUMNS that the table had
@@ -44,7 +46,21 @@ class DesignTable(msgspec.Struct, dict=True):
             table.refuse(np.flatnonzero(given["sigma"] < 1 / limits.MAGNITUDE), "sigma", "σ must be above zero.")
         width = len(table.numeric) - len(given)
         text = {name: table.text[name] for name in study.features if name in table.text} if table.text else {}
-        return cls(table.ids, table.numeric[:width], np.ascontiguousarray(table.numbers[:, :width]), text, given)
+        return cls(table.ids, np.ascontiguousarray(table.numbers[:, :width]), text, given)
+
+    @classmethod
+    def joined(cls, tables: Sequence["DesignTable"]) -> "DesignTable":
+        """Tables of one study, end to end, with the columns that all of them have."""
+        if len(tables) == 1:
+            return tables[0]
+        first = tables[0]
+        given = [name for name in first.given if all(name in table.given for table in tables)]
+        return cls(
+            [id for table in tables for id in table.ids],
+            np.concatenate([table.numbers for table in tables]),
+            {name: [word for table in tables for word in table.text[name]] for name in first.text},
+            {name: np.concatenate([table.given[name] for table in tables]) for name in given},
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -52,6 +68,14 @@ class DesignTable(msgspec.Struct, dict=True):
     @cached_property
     def feature_keys(self) -> Keys:
         return row_keys(self.numbers, self.words)
+
+    @property
+    def width(self) -> int:
+        """How many features it holds. A training table of ids alone has none."""
+        return int(self.numbers.shape[1]) + len(self.text)
+
+    def numeric(self, study: Study) -> list[str]:
+        return [name for name in study.features if name not in self.text] if self.width else []
 
     @property
     def words(self) -> list[Text]:
@@ -63,21 +87,19 @@ class DesignTable(msgspec.Struct, dict=True):
             return self.feature_keys
         return row_keys(np.column_stack([self.feature_keys, *(self.given[name].view(np.uint64) for name in columns)]))
 
-    def rounded_feature_keys(self) -> Keys:
+    def rounded_feature_keys(self, study: Study) -> Keys:
         """Of the features, or of μ where there are none.
 
         Comparable between studies, and rounded, so that a trip through a spreadsheet hides no overlap.
         """
-        by_name = sorted(range(len(self.numeric)), key=lambda column: self.numeric[column].casefold())
-        numbers = self.numbers[:, by_name] if self.numeric or self.text else self.given["mu"][:, None]
-        with np.errstate(over="ignore"):
-            return row_keys(
-                numbers.astype(np.float32), [self.text[name] for name in sorted(self.text, key=str.casefold)]
-            )
+        names = [name.casefold() for name in self.numeric(study)]
+        by_name = sorted(range(len(names)), key=names.__getitem__)
+        numbers = self.numbers[:, by_name] if self.width else self.given["mu"][:, None]
+        return row_keys(rounded(numbers), [self.text[name] for name in sorted(self.text, key=str.casefold)])
 
-    def record_keys(self) -> Keys:
+    def record_keys(self, study: Study) -> Keys:
         """A record is an id with its features. Equal features under another id are a legitimate repeat."""
-        return row_keys(self.rounded_feature_keys()[:, None], [self.ids])
+        return row_keys(self.rounded_feature_keys(study)[:, None], [self.ids])
 
     def content(self) -> str:
         keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])
@@ -86,7 +108,6 @@ class DesignTable(msgspec.Struct, dict=True):
     def take(self, rows: Integers) -> "DesignTable":
         return DesignTable(
             [self.ids[row] for row in rows],
-            self.numeric,
             self.numbers[rows],
             {name: [words[row] for row in rows] for name, words in self.text.items()},
             *({name: values[rows] for name, values in part.items()} for part in (self.given, self.predicted)),
@@ -98,10 +119,15 @@ class DesignTable(msgspec.Struct, dict=True):
         mu = orient(goal, model["mu"])
         return Designs(self.numbers, self.words, self.feature_keys, mu, sigma, self.given.get("log_weight"))
 
-    def rows(self, span: slice, id_column: str) -> list[dict[str, object]]:
+    def rows(self, span: slice, study: Study) -> list[dict[str, object]]:
         model = {name: values[span].tolist() for name, values in (self.given | self.predicted).items()}
-        numbers = dict(zip(self.numeric, self.numbers[span].T.tolist(), strict=True))
-        columns = {id_column: self.ids[span]} | model | numbers | {name: w[span] for name, w in self.text.items()}
+        numbers = dict(zip(self.numeric(study), self.numbers[span].T.tolist(), strict=True))
+        columns = (
+            {study.settings.id_column: self.ids[span]}
+            | model
+            | numbers
+            | {name: w[span] for name, w in self.text.items()}
+        )
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -123,7 +149,7 @@ def schema(study: Study, role: Role, *, also_needs: tuple[str, ...] = ()) -> Sch
 
 
 def predict(
-    surrogate: Surrogate, designs: DesignTable, features: list[str], source: Table, rows: Integers | range
+    surrogate: Surrogate, designs: DesignTable, features: list[str], source: Table | None, rows: Integers | range
 ) -> dict[str, Floats]:
     """μ and σ for `designs`, which are those `rows` of the uploaded `source`."""
     try:
@@ -134,5 +160,10 @@ def predict(
             "The surrogate gives no finite prediction for this row. It does not accept a missing value, a "
             "category that it never saw, or a number so far out of range."
         )
-        raise invalid([source.fault(rows[failure.row], column, why)]) from None
+        fault = (
+            source.fault(rows[failure.row], column, why)
+            if source
+            else CellError(row=None, id=designs.ids[failure.row], column=column, detail=why)
+        )
+        raise invalid([fault]) from None
     return {"mu": mu, "sigma": sigma}

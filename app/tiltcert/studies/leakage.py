@@ -11,6 +11,7 @@ from tiltcert.store import Store
 from tiltcert.studies.artifacts import load_surrogate
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.study import FreezeRequest, Role, Study
+from tiltcert.surrogates.surrogate import Surrogate
 from tiltcert.tables import invalid, normalised
 
 _REFIT = "A model refitted on its calibration rows gives bounds that are too tight."
@@ -27,15 +28,15 @@ def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], 
     declared: dict[Role, DesignTable] = {role: tables[role] for role in tables if role in ("training", "validation")}
     for role, table in declared.items():
         why = f"This calibration record is also in the {role} table. Calibration rows must be held out."
-        _refuse(calibration, _shared_records(calibration, table), why, "overlapping-splits")
+        _refuse(calibration, _shared_records(study, calibration, table), why, "overlapping-splits")
     if study.settings.surrogate:
-        _check_artifact(store, study.settings.surrogate, calibration, declared)
+        _check_artifact(load_surrogate(store, study.settings.surrogate), study, calibration, declared)
 
 
 def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
     """The warnings that every certificate of the study will carry."""
     held = np.concatenate([np.empty(0, np.uint64), *_held_records(store, study)])
-    reused = np.isin(calibration.record_keys(), held)
+    reused = np.isin(calibration.record_keys(study), held)
     if request.reuse_calibration:
         return ["calibration-reused"] if reused.any() else []
     why = (
@@ -47,18 +48,19 @@ def check_reuse(store: Store, study: Study, calibration: DesignTable, request: F
 
 
 def _has_records(table: DesignTable) -> bool:
-    return bool(table.numeric or table.text or "mu" in table.given)
+    return bool(table.width or "mu" in table.given)
 
 
-def _shared_records(calibration: DesignTable, other: DesignTable) -> Flags:
+def _shared_records(study: Study, calibration: DesignTable, other: DesignTable) -> Flags:
     if _has_records(other):
-        return np.isin(calibration.record_keys(), other.record_keys())
+        return np.isin(calibration.record_keys(study), other.record_keys(study))
     ids = set(other.ids)
     return np.array([id in ids for id in calibration.ids])
 
 
-def _check_artifact(store: Store, id: str, calibration: DesignTable, declared: Mapping[Role, DesignTable]) -> None:
-    surrogate = load_surrogate(store, id)
+def _check_artifact(
+    surrogate: Surrogate, study: Study, calibration: DesignTable, declared: Mapping[Role, DesignTable]
+) -> None:
     fitted, rows = surrogate.description.fitted_rows, sum(map(len, declared.values()))
     if "training" in declared and fitted > rows:
         raise TiltcertError(
@@ -69,8 +71,8 @@ def _check_artifact(store: Store, id: str, calibration: DesignTable, declared: M
     memorised = surrogate.memorised(calibration.numbers, calibration.words)
     # A design may be repeated under another id, so one stored input proves a refit only if no declared row explains it.
     if "training" in declared and _has_records(declared["training"]):
-        explained = np.concatenate([table.rounded_feature_keys() for table in declared.values()])
-        memorised &= ~np.isin(calibration.rounded_feature_keys(), explained)
+        explained = np.concatenate([table.rounded_feature_keys(study) for table in declared.values()])
+        memorised &= ~np.isin(calibration.rounded_feature_keys(study), explained)
     elif not memorised.all():
         return
     _refuse(

@@ -71,10 +71,10 @@ def put_table(store: Store, study: Study, role: Role, source: Source, dialect: D
         table = read_table(source, design_tables.schema(study, role), dialect)
         _refuse_responses(table, study)
         designs = DesignTable.of(table, study)
-        complete = len(designs.numeric) + len(designs.text) == len(study.features)
+        complete = designs.width == len(study.features)
         if not complete:
-            table.ignored_columns = [*table.ignored_columns, *designs.numeric, *designs.text]
-            designs = DesignTable(designs.ids, [], np.empty((len(designs), 0)), {}, {})
+            table.ignored_columns = [*table.ignored_columns, *(name for name in study.features if name in table)]
+            designs = DesignTable(designs.ids, np.empty((len(designs), 0)), {}, {})
 
         content = designs.content()
         if role in study.tables and study.tables[role].content == content:

@@ -74,7 +74,7 @@ class _Ledger:
             missing=int((~received).sum()),
             censored=int((self.corrected.relation != EXACT).sum()),
         )
-        held = self.calibration.record_keys()[received | self.as_sent.received]
+        held = self.calibration.record_keys(self._study)[received | self.as_sent.received]
         blobs = [Blob.of(pack(part)) for part in (self.as_sent, self.corrected, held)]
         fields["responses"] = Responses(
             counts=counts, as_sent=blobs[0].digest, corrected=blobs[1].digest, held_records=blobs[2].digest

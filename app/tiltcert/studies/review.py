@@ -48,7 +48,7 @@ class StudyReview:
         return {"status": "current", "reason": None}
 
     def record_keys(self) -> Keys:
-        return self._inputs().record_keys()
+        return self._inputs().record_keys(self._study)
 
     def replay(self) -> Columns:
         """From the stored inputs, weights and responses. Only a new design's μ and σ are taken on trust."""

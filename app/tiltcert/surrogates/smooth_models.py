@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, row_keys
+from tiltcert.arrays import Flags, Floats, rounded
+from tiltcert.hashing import row_keys
 from tiltcert.surrogates.inert import Saved, unsupported
 from tiltcert.surrogates.parts import Matrix, Regressor, dense, matrix, one_target, revive
 from tiltcert.surrogates.tree_models import inverse_link
@@ -111,6 +112,6 @@ def _refuse_precomputed(saved: Saved, setting: str) -> None:
 def _among(inputs: Matrix) -> Callable[[Matrix], Flags]:
     def keys(rows: Matrix) -> np.ndarray:
         # Rounded, because the steps before the model do not repeat their last digit from batch to batch.
-        return row_keys(dense(rows).astype(np.float32) + np.float64(0))
+        return row_keys(rounded(dense(rows)))
 
     return lambda rows: np.isin(keys(rows), keys(inputs))

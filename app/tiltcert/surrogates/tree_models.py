@@ -1,6 +1,7 @@
 """Trees, forests and boosting, read as node arrays.
 
 scikit-learn's own tree classes do not load across versions, and trust the indices that they are given.
+Classic trees round a feature to single precision before they compare it; histogram boosting does not.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiltcert import trees
-from tiltcert.arrays import Floats
+from tiltcert.arrays import Floats, rounded
 from tiltcert.surrogates.inert import Saved, unsupported
 from tiltcert.surrogates.parts import Matrix, Regressor, Step, dense, one_target
 from tiltcert.surrogates.steps import build_step
@@ -23,7 +24,7 @@ def forest(saved: Saved) -> Regressor:
     joined = trees.join([_classic(member) for member in members], start=0, features=saved["n_features_in_"])
     encode = _category_codes(saved, first=False)
     return Regressor(
-        lambda rows: joined.predict(_single_precision(encode.transform(rows))) / len(members),
+        lambda rows: joined.predict(rounded(encode.transform(rows))) / len(members),
         encode.examples({}),
         fitted_rows=saved.get("_n_samples") or _root_rows(members[0]),
     )
@@ -40,7 +41,7 @@ def gradient_boosting(saved: Saved) -> Regressor:
     )
 
     def predict(rows: Matrix) -> Floats:
-        rows = _single_precision(_of_width(rows, saved))
+        rows = rounded(dense(_of_width(rows, saved)))
         return np.where(np.isnan(rows).any(axis=1), np.nan, joined.predict(rows))
 
     drawn = _root_rows(members[0]) / min(1.0, saved["subsample"])
@@ -109,11 +110,6 @@ def _of_width(rows: Matrix, saved: Saved) -> Any:
     if rows.shape[1] != saved["n_features_in_"]:
         raise ValueError(f"the {saved.kind} takes {saved['n_features_in_']} columns, not {rows.shape[1]}")
     return rows
-
-
-def _single_precision(rows: Matrix) -> Floats:
-    """Classic trees round a feature to float32 before they compare it."""
-    return dense(rows).astype(np.float32).astype(np.float64)
 
 
 def _root_rows(member: Saved) -> int:

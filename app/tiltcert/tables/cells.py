@@ -71,7 +71,9 @@ def _tidy(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def as_text(value: object) -> str | None:
+    if isinstance(value, str):
+        return value.strip() or None
     if isinstance(value, float):
         # A spreadsheet holds the id 7 as 7.0.
         return None if value != value else str(int(value)) if value.is_integer() else repr(value)
-    return None if value is None else str(value).strip() or None
+    return None if value is None else str(value)

@@ -1,12 +1,10 @@
 """JSON tables: a list of objects, decoded a row at a time so that a large one never exists as Python objects."""
 
-import re
+import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, groupby
-from operator import itemgetter
-from typing import Any, TypeVar
+from itertools import groupby
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -16,45 +14,36 @@ from tiltcert import limits
 from tiltcert.arrays import Text, blocks
 from tiltcert.errors import TiltcertError
 from tiltcert.tables.cells import Cells, as_text, from_values
+from tiltcert.tables.json_document import too_deep
 from tiltcert.tables.schema import Layout, Schema, match
 from tiltcert.tables.table import unreadable
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 _row_decoder = msgspec.json.Decoder(Row)
 _overflowing_row_decoder = msgspec.json.Decoder(Row, float_hook=float)
-_STRING_OR_NON_FINITE = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)|NaN|Infinity')
-_CELLS_AT_ONCE = 20_000
-
-
-def decode(data: bytes, kind: type[T]) -> T:
-    """Decodes a document whose rows are left as `msgspec.Raw`. Raises ValueError if it is not a `kind`."""
-    if len(data) > 3 * limits.ROWS:
-        limits.require_at_most(data.count(b"{") - 1, limits.ROWS, "rows in a table")
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    try:
-        try:
-            return msgspec.json.decode(data, type=kind)
-        except msgspec.DecodeError:
-            # Python writes NaN, which is not JSON. As an overflow it gets far enough to be refused by row.
-            return msgspec.json.decode(_STRING_OR_NON_FINITE.sub(lambda found: found[1] or b"1e999", data), type=kind)
-    except RecursionError:
-        raise _too_deep() from None
+_NUMBER_OR_MISTAKE: dict[type, object] = dict.fromkeys((bool, list, dict), np.inf)
+_BYTES_AT_ONCE = 2**20
 
 
 def read(rows: Sequence[msgspec.Raw], schema: Schema) -> Cells:
     if not rows:
         raise unreadable("The table has no rows.")
     pieces: list[Cells] = []
-    count = 0
-    # A cell takes at least six bytes.
-    for block in blocks(len(rows), max(1, 6 * _CELLS_AT_ONCE // len(rows[0]))):
-        decoded = [_decode_row(raw, number) for number, raw in enumerate(rows[block], block.start + 1)]
+    for block in blocks(len(rows), max(1, _BYTES_AT_ONCE // len(rows[0]))):
+        done = block.start
+        # Rows nearly always have the keys of those before them, even in the request before, and plain numbers.
+        if (shape := _last_shape.get(schema)) and (piece := shape.plain(rows[block], done + 1)):
+            limits.require_table_size(len(rows), len(shape.header))
+            pieces.append(piece)
+            continue
+        decoded = [_decode_row(raw, number) for number, raw in enumerate(rows[block], done + 1)]
         for header, run in groupby(decoded, tuple):
             limits.require_table_size(len(rows), len(header))
-            pieces.append(_piece(list(run), count + 1, header, schema))
-            count += len(pieces[-1].row_numbers)
+            pieces.append(_piece(list(run), done + 1, header, schema))
+            done += len(pieces[-1].row_numbers)
+        if shape is None or shape.header != header:
+            _last_shape[schema] = _Shape(match(schema, header), header)
     return pieces[0] if len(pieces) == 1 else _joined(pieces, schema)
 
 
@@ -68,55 +57,66 @@ def _decode_row(raw: msgspec.Raw, number: int) -> Row:
     except ValueError as error:
         raise unreadable(f'A row is an object, such as {{"id": "a1", "x": 0.3}} ({error}).', row=number) from error
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
 
 
-def _too_deep() -> TiltcertError:
-    return TiltcertError("too-large", "The JSON is nested too deeply. A table is a list of flat objects.")
+class _Shape:
+    """Decodes rows with one set of keys straight to typed fields, three times as fast as to dictionaries."""
+
+    def __init__(self, layout: Layout, header: tuple[str, ...]) -> None:
+        self._layout, self.header = layout, header
+        places = {column.name: position for column, position in zip(layout.columns, layout.positions, strict=True)}
+        numeric = [places.pop(name) for name in layout.numeric_names]
+        self._text, self._pack = list(places), struct.Struct(f"{len(numeric)}d").pack
+        types = dict.fromkeys(range(len(header)), msgspec.Raw) | dict.fromkeys(places.values(), str | int | None)
+        types |= dict.fromkeys(numeric, float)
+        # Fields are in the order that is wanted. In the usual case, that is also the order of the keys.
+        order = list(dict.fromkeys([*numeric, *places.values(), *range(len(header))]))
+        try:
+            row = msgspec.defstruct(
+                "Row",
+                [(f"f{position}", types[position]) for position in order],
+                rename={f"f{position}": key for position, key in enumerate(header)},
+                forbid_unknown_fields=True,
+                gc=False,
+            )
+            self._decode: Callable[[msgspec.Raw], Any] = msgspec.json.Decoder(row).decode
+        except ValueError:  # a key with a quote or a backslash in it
+            self._decode = msgspec.json.Decoder(None).decode
+
+    def plain(self, rows: Sequence[msgspec.Raw], first: int) -> Cells | None:
+        """None unless every row has these keys, with a finite number wherever one is wanted."""
+        try:
+            values = [msgspec.structs.astuple(self._decode(row)) for row in rows]
+        except (ValueError, TypeError, RecursionError):
+            return None
+        width = len(self._layout.numeric_names)
+        numbers = np.frombuffer(bytearray().join([self._pack(*row[:width]) for row in values])).reshape(
+            len(rows), width
+        )
+        text = {name: [as_text(row[slot]) for row in values] for slot, name in enumerate(self._text, width)}
+        return Cells(self._layout, range(first, first + len(rows)), numbers, text=text)
 
 
-@dataclass(frozen=True)
-class _Picker:
-    layout: Layout
-    numbers: Callable[[Row], Sequence[Any]]
-    text: dict[str, str]
-
-
-@lru_cache(maxsize=64)
-def _picker(schema: Schema, header: tuple[str, ...]) -> _Picker:
-    layout = match(schema, header)
-    key = {column.name: header[position] for column, position in zip(layout.columns, layout.positions, strict=True)}
-    numbers = [key.pop(name) for name in layout.numeric_names]
-    return _Picker(layout, itemgetter(*numbers) if len(numbers) > 1 else lambda row: [row[k] for k in numbers], key)
+_last_shape: WeakKeyDictionary[Schema, _Shape] = WeakKeyDictionary()
 
 
 def _piece(rows: list[Row], first: int, header: tuple[str, ...], schema: Schema) -> Cells:
     """Consecutive rows that have the same keys."""
     try:
-        picker = _picker(schema, header)
+        layout = match(schema, header)
     except TiltcertError as error:
         for fault in error.errors:
             fault["row"], fault["id"] = first, as_text(rows[0].get(schema.id_column))
         raise TiltcertError(error.code, f"Row {first}: {error.detail}", error.errors) from None
-    row_numbers = range(first, first + len(rows))
-    values = list(chain.from_iterable(map(picker.numbers, rows)))
-    text = {
-        name: [_word(row[key], name, number) for number, row in enumerate(rows, first)]
-        for name, key in picker.text.items()
-    }
-    if set(map(type, values)) <= {float, int, type(None)}:
-        try:
-            return Cells(picker.layout, row_numbers, np.array(values, float).reshape(len(rows), -1), text=text)
-        except OverflowError:
-            pass
-    # JSON has a type for numbers, so `true` or a list in their place is a mistake, like an overflow.
-    width, cleaned = (
-        len(values) // len(rows),
-        [np.inf if isinstance(v, bool | list | dict) else v for v in values],
-    )
-    numbers = (cleaned[start::width] for start in range(width))
-    columns = [text[column.name] if column.kind == "text" else next(numbers) for column in picker.layout.columns]
-    return from_values(picker.layout, columns, row_numbers)
+    columns = [
+        [_word(row[key], column.name, number) for number, row in enumerate(rows, first)]
+        if column.kind == "text"
+        # JSON has a type for numbers, so `true` or a list in their place is a mistake, like an overflow.
+        else [_NUMBER_OR_MISTAKE.get(type(cell := row[key]), cell) for row in rows]
+        for column, key in zip(layout.columns, map(header.__getitem__, layout.positions), strict=True)
+    ]
+    return from_values(layout, columns, range(first, first + len(rows)))
 
 
 def _word(value: object, column: str, row: int) -> str | None:
@@ -135,7 +135,10 @@ def _joined(pieces: list[Cells], schema: Schema) -> Cells:
     whole = Cells(layout, range(1, rows + 1), np.full((rows, len(slot)), np.nan))
     for piece in pieces:
         span = slice(piece.row_numbers[0] - 1, piece.row_numbers[-1])
-        whole.numbers[span, [slot[name] for name in piece.layout.numeric_names]] = piece.numbers
+        names = piece.layout.numeric_names
+        whole.numbers[span, slice(None) if names == layout.numeric_names else [slot[name] for name in names]] = (
+            piece.numbers
+        )
 
     def gathered(name: str, of: Callable[[Cells], Any]) -> Text:
         return [cell for piece in pieces for cell in of(piece).get(name, [None] * len(piece.row_numbers))]

@@ -11,7 +11,7 @@ from tiltcert import limits
 from tiltcert.arrays import Flags, Text
 from tiltcert.compression import decompressed
 from tiltcert.errors import CellError, quoted
-from tiltcert.tables import delimited, json_rows, numbers, parquet, workbook
+from tiltcert.tables import delimited, json_document, json_rows, numbers, parquet, workbook
 from tiltcert.tables.cells import Cells, as_text
 from tiltcert.tables.schema import Column, Dialect, Schema
 from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
@@ -42,7 +42,8 @@ def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> 
     )
     if cells.written:
         _parse_written(table, cells, dialect)
-    if table.numbers.size and not -limits.MAGNITUDE <= table.numbers.min() <= table.numbers.max() <= limits.MAGNITUDE:
+    flat = table.numbers.ravel()
+    if not np.vdot(flat, flat) <= limits.MAGNITUDE**2:  # one pass, which NaN and inf fail too
         _check_finite(table, layout.columns)
     table.numbers += 0.0  # −0.0 becomes 0.0, so that equal numbers have equal bytes
     if ids is not None and schema.ids in ("unique", "optional"):
@@ -56,7 +57,7 @@ def _cells(source: Source, schema: Schema, dialect: Dialect) -> Cells:
         return json_rows.read(source, schema)
     try:
         data = decompressed(source)
-        rows = json_rows.decode(data, list[msgspec.Raw]) if _JSON.match(data) else None
+        rows = json_document.decode(data, list[msgspec.Raw]) if _JSON.match(data) else None
     except ValueError as error:
         raise unreadable(f"The table cannot be read: {error}. As JSON it is a list of objects.") from error
     if rows is not None:

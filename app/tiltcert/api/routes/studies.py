@@ -133,7 +133,7 @@ def get_table(
             ],
         )
     elif designs := DesignTable.stored(store, study, table):
-        total, rows = len(designs), designs.rows(span, settings.id_column)
+        total, rows = len(designs), designs.rows(span, study)
     else:
         raise TiltcertError("not-found", f"The study has no {table} table.")
     return replies.json({"items": rows, "next_cursor": str(span.stop) if span.stop < total else None})

@@ -1,0 +1,69 @@
+"""The rows that one transaction adds after the head of the trail."""
+
+from typing import Any
+
+import msgspec
+
+from tiltcert import receipts
+from tiltcert.receipts import Receipt
+from tiltcert.store.entries import Entry, Record, now, record_digest
+from tiltcert.store.schema import FORMAT
+
+# A larger blob has been written ahead, in parts of this size.
+PART_BYTES = 2**20
+
+
+class Extension:
+    def __init__(self, sequence: int, hash: str) -> None:
+        self.sequence, self.hash, self._time = sequence, hash, now()
+        self.events: list[dict[str, Any]] = []
+        self.records: list[dict[str, Any]] = []
+        self.blobs: list[dict[str, Any]] = []
+
+    def add(self, entry: Entry) -> Receipt | None:
+        self.sequence += 1
+        record = entry.record
+        event = {
+            "sequence": self.sequence,
+            "time": self._time,
+            "actor": entry.actor,
+            "action": entry.action,
+            "study": entry.study,
+            "details": entry.details | {"record": _summary(record)} if record else entry.details,
+            "previous": self.hash,
+        }
+        self.hash = receipts.event_hash(event)
+        place = {"sequence": self.sequence, "study": entry.study}
+        self.events.append(place | {"hash": self.hash, "body": msgspec.json.encode(event)})
+        receipt = entry.sign(self.sequence, self.hash) if entry.sign else None
+        if record:
+            self.records.append(place | _row(record, receipt))
+            self.blobs += [
+                {"digest": b.digest, "part": 0, "data": b.data} for b in record.blobs if len(b.data) <= PART_BYTES
+            ]
+        return receipt
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    return {
+        "kind": record.version.kind,
+        "id": record.version.id,
+        "version": record.version.number,
+        "format": FORMAT,
+        "claim": record.claim,
+        "digest": record_digest(record.document, record.payload),
+        "blobs": [blob.digest for blob in record.blobs],
+    }
+
+
+def _row(record: Record, receipt: Receipt | None) -> dict[str, Any]:
+    return {
+        "kind": record.version.kind,
+        "id": record.version.id,
+        "version": record.version.number,
+        "format": FORMAT,
+        "claim": record.claim,
+        "receipt": receipt and msgspec.json.encode(receipt),
+        "document": record.document,
+        "payload": record.payload,
+    }
