@@ -8,13 +8,13 @@ UNPACKED_BYTES = 2**31
 ROWS = 2_000_000
 COLUMNS = 20_000
 CELLS = 200_000_000
-WORKBOOK_CELLS = 30_000_000
 
 # Leaves room to square, sum and divide any two inputs without overflow.
 MAGNITUDE = 1e100
 
-TRIAL_SECONDS = 120
-TRIAL_BYTES = 2**31  # and four times the unpacked size of the surrogate
+# For reading a workbook, and for a surrogate's trial, which also gets four times its unpacked size.
+ISOLATED_SECONDS = 120
+ISOLATED_BYTES = 2**31
 
 DESIGN_MEASUREMENTS = 5000
 DESIGN_TERMS = 4000

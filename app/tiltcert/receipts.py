@@ -90,7 +90,9 @@ def open_certificate(document: bytes) -> tuple[Receipt, str]:
     """A certificate's receipt, and the digest of its content as it now stands."""
     try:
         header = json.loads(document, object_pairs_hook=_without_repeated_keys)
-        receipt = msgspec.convert(header.pop("receipt"), Receipt, strict=False)
+        # A LIMS may have written the sequence 41 as 41.0.
+        fields = {k: int(v) if type(v) is float and v.is_integer() else v for k, v in header.pop("receipt").items()}
+        receipt = msgspec.convert(fields, Receipt)
         results = header.pop("results")
         if any(row.keys() != results[0].keys() for row in results):
             raise ValueError("its results differ in their fields")

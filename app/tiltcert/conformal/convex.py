@@ -7,7 +7,7 @@ import numpy as np
 from tiltcert.arrays import Floats
 
 # Stands for "no lower bound yet". It is finite so that sums and differences of bounds stay numbers.
-_NO_BOUND = -1e100
+_NO_BOUND = -1e300
 
 
 class ConvexBounds:

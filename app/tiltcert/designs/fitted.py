@@ -49,6 +49,12 @@ class FittedProblem:
             raise TiltcertError("invalid-request", f"{source} {quoted(strays)}, which the library does not hold.")
         return np.array([self._row[id] for id in ids])
 
+    def require_resolvable(self, inverse_temperature: float) -> None:
+        most = 1e12 / (np.abs(self.campaign.mu).max() or 1)
+        if inverse_temperature > most:
+            why = f"Above λ = {most:.1e}, the last digit of a prediction would decide the weights."
+            raise TiltcertError("invalid-request", f"{why} Far less already draws only the best design.")
+
     def require_within_reach(self, sets: int, what: str) -> None:
         """By a rough count of the work, in seconds of one core."""
         (designs, terms), rows = self.campaign.library.shape, len(self.campaign.measured) + 1

@@ -35,6 +35,7 @@ def confidence_sets(
     store: Store, problem: Problem, request: ProposeRequest | IntervalsRequest, caller: Caller
 ) -> Job[Certificate]:
     fitted, seed = FittedProblem(store, problem, request), None
+    fitted.require_resolvable(request.inverse_temperature)
     if isinstance(request, ProposeRequest):
         seed = secrets.randbits(32) if request.seed is None else request.seed
         designs = fitted.campaign.draw(request.inverse_temperature, request.count, np.random.default_rng(seed))
@@ -97,6 +98,7 @@ def _guarantee(request: ProposeRequest | IntervalsRequest) -> str:
 
 def tradeoff(store: Store, problem: Problem, request: TradeoffRequest, actor: str) -> Job[dict[str, Any]]:
     fitted, rng = FittedProblem(store, problem, request), np.random.default_rng(request.seed)
+    fitted.require_resolvable(max(request.inverse_temperatures))
     draws = [fitted.campaign.draw(value, request.draws, rng) for value in request.inverse_temperatures]
     distinct = sum(len(np.unique(designs)) for designs in draws)
     fitted.require_within_reach(distinct, "draws in all")

@@ -13,7 +13,8 @@ _OTHER_ROUTE = (
 _KNOWN_PACKAGES = {"sklearn", "_loss", "numpy", "scipy", "pandas", "pyarrow", "joblib", "xgboost", "lightgbm"}
 _KNOWN_BUILTINS = {
     *(f"builtins.{name}" for name in ("bool", "int", "float", "complex", "str", "object", "list", "dict")),
-    *(f"builtins.{name}" for name in ("set", "frozenset", "slice", "range", "bytearray")),
+    *(f"builtins.{name}" for name in ("set", "frozenset", "slice", "range", "bytes", "bytearray")),
+    "_codecs.encode",
     "collections.OrderedDict",
     "collections.defaultdict",
     "functools.partial",
@@ -27,6 +28,7 @@ class Name:
 
     @classmethod
     def checked(cls, module: str, name: str) -> "Name":
+        module = "builtins" if module == "__builtin__" else module
         package = module.partition(".")[0]
         known = package in _KNOWN_PACKAGES or f"{module}.{name}" in _KNOWN_BUILTINS
         if not known or not re.fullmatch(r"\w+", name):

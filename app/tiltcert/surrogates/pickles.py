@@ -17,7 +17,9 @@ _MADE_AT_ONCE: dict[str, Callable[..., Any]] = {
     "builtins.range": range,
     "builtins.set": set,
     "builtins.frozenset": frozenset,
-    "builtins.bytearray": lambda content=b"": bytes(memoryview(content)),
+    **dict.fromkeys(("builtins.bytes", "builtins.bytearray"), lambda content=b"": bytes(memoryview(content))),
+    # How protocol 2, which joblib 1.4 uses inside arrays of objects, spells bytes.
+    "_codecs.encode": lambda text, _latin1: str.encode(text, "latin1"),
     "collections.OrderedDict": lambda *_: {},
     "collections.defaultdict": lambda *_: {},
     "sklearn.Bunch": lambda *_: {},

@@ -13,6 +13,7 @@ from tiltcert.tables.cells import Cells, from_arrow
 from tiltcert.tables.schema import ROWS_ABOVE_HEADER, Schema, find_header, match
 from tiltcert.tables.table import unreadable
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 
@@ -38,9 +39,9 @@ def read(data: bytes, schema: Schema) -> Cells:
 
 
 def _as_utf8(data: bytes) -> bytes:
-    text = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # In this order and not by its own ranking, which can prefer "Î¼M" in Windows-1252 to "μM" in UTF-8.
+    text = next((one for name in _ENCODINGS for one in readings if name in one.could_be_from_charset), None)
     if text is None or b"\0" in (encoded := str(text).encode()):
         raise unreadable("The file is not JSON, XLSX, Parquet, or text in UTF-8, UTF-16 or Windows-1252.")
     return encoded

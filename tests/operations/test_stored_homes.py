@@ -1,0 +1,77 @@
+"""Homes that released versions wrote must open for good. Add one with each change to what is stored:
+
+    python -m tests.operations.test_stored_homes
+
+The keys in them guard nothing but these tests. Never rewrite one that has been released.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from benchmarks import servers
+from tests.inputs.model_zoo import fitted, table, zoo
+from tests.operations.test_proof import opened
+from tests.service.test_design_problems import problem
+from tiltcert import __version__, reviews
+from tiltcert.store.verification import verify_database
+
+HOMES = Path(__file__).with_name("homes")
+
+
+def ask(client):
+    """Of the frozen candidates, of new ones, and of a design problem."""
+    problem_id = next(client.items("design-problems"))["id"]
+    return [
+        client.certify("stored", 2, fdr=0.2),
+        client.certify("stored", 2, table("mixed", 3, 10)[0], alpha=0.2),
+        client.intervals(problem_id, 0.5, ["11000", "00111"], threshold=0),
+    ]
+
+
+@pytest.mark.parametrize("archive", sorted(HOMES.glob("*.zip")), ids=lambda path: path.stem)
+def test_a_stored_home_opens_verifies_and_certifies_the_same(archive, tmp_path):
+    zipfile.ZipFile(archive).extractall(tmp_path)
+    kept = json.loads((tmp_path / "certificates.json").read_text())
+    with servers.tiltcert(home=tmp_path) as server, server.client() as client:
+        assert [client.certificate(certificate) for certificate in kept] == kept
+        assert client.evaluation(kept[0])["measured_share"] == 1
+        for before, now in zip(kept, ask(client), strict=True):
+            flat = [
+                [{name: row[name] for name in row.keys() - {"intervals"}} for row in each["results"]]
+                for each in (before, now)
+            ]
+            assert flat[1] == [pytest.approx(row) for row in flat[0]]
+    with opened(tmp_path) as store:
+        verify_database(store.engine, [json.dumps(certificate).encode() for certificate in kept])
+        assert [reviews.replay(reviews.review(store, certificate["id"])) for certificate in kept] == [30, 10, 2]
+
+
+def write_home():
+    (calibration, responses), (candidates, outcomes) = table("mixed", 1, 150), table("mixed", 2, 60)
+    best = outcomes.argsort()[-30:]
+    calibration = calibration.assign(id=range(150), y=[None, "<1.2", ">3", *responses[3:]])
+    with (
+        TemporaryDirectory() as home,
+        zipfile.ZipFile(HOMES / f"{__version__}.zip", "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        with servers.tiltcert(home=home) as server, server.client() as client:
+            model = fitted(*zoo()["histogram-categories"])
+            inputs = {"surrogate": model, "calibration": calibration, "candidates": candidates.iloc[best]}
+            client.run_study(name="stored", response="y", threshold=2, held_out=True, **inputs)
+            client.correct("stored", "5", 2.5, "Transcribed wrongly.")
+            client.tradeoff(problem(client)[0], [0, 1], 3)
+            certificates = ask(client)
+            client.add_outcomes(
+                certificates[0], [{"id": row + 1, "y": value} for row, value in enumerate(outcomes[best])]
+            )
+        for name in ("tiltcert.db", "admin.key", "signing-key.pem"):
+            archive.write(Path(home) / name, name)
+        archive.writestr("certificates.json", json.dumps(certificates))
+
+
+if __name__ == "__main__":
+    write_home()
