@@ -2,7 +2,8 @@
 
     uv run --with atheris python -m tests.inputs.fuzz_models CORPUS_FOLDER -max_total_time=600
 
-Keep each finding in `fuzz_findings/`, where the tests pick it up.
+Keep each finding as a test in `test_hostile_models.py`. After heap corruption libFuzzer may hang before it saves
+the input, so the latest one is always in CORPUS_FOLDER.last.
 """
 
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 import atheris
 import numpy as np
 
+import tiltcert.hashing
+import tiltcert.trees  # noqa: F401  (first, because numba cannot compile instrumented code)
 from tests.inputs.model_zoo import dumped, fitted, zoo
 
 with atheris.instrument_imports(include=["tiltcert.surrogates", "tiltcert.compression"]):
@@ -21,6 +24,7 @@ with atheris.instrument_imports(include=["tiltcert.surrogates", "tiltcert.compre
 
 
 def load_and_predict(artifact):
+    Path(f"{sys.argv[1]}.last").write_bytes(artifact)
     with suppress(TiltcertError, UnpredictableRow):
         surrogate = Surrogate(artifact)
         text = surrogate.description.text_columns

@@ -28,6 +28,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline as pipe
 
+LINEAR = """LinearRegression Ridge RidgeCV LassoCV ElasticNet LassoLarsIC BayesianRidge ARDRegression HuberRegressor
+QuantileRegressor SGDRegressor PoissonRegressor GammaRegressor TweedieRegressor"""
 NUMBERS = ["a", "b", "dose"]
 
 
@@ -63,10 +65,7 @@ def zoo():
     kernel = kernels.ConstantKernel() * kernels.Matern([1, 1, 1]) + kernels.DotProduct() ** 2 + kernels.WhiteKernel()
     search = {"cv": KFold(2), "scoring": "neg_mean_absolute_error"}
     numbers = {
-        **{name: getattr(linear_model, name)() for name in (
-            "LinearRegression", "Ridge", "RidgeCV", "LassoCV", "ElasticNet", "LassoLarsIC", "BayesianRidge", "ARDRegression",
-            "HuberRegressor", "QuantileRegressor", "SGDRegressor", "PoissonRegressor", "GammaRegressor", "TweedieRegressor",
-        )},
+        **{name: getattr(linear_model, name)() for name in LINEAR.split()},
         "boosting": ensemble.GradientBoostingRegressor(**few),
         "boosting-huber": ensemble.GradientBoostingRegressor(loss="huber", subsample=0.7, n_iter_no_change=3, **few),
         "boosting-from-zero": ensemble.GradientBoostingRegressor(loss="quantile", init="zero", **few),
@@ -81,22 +80,31 @@ def zoo():
         "neighbours": KNeighborsRegressor(weights="distance"),
         "neighbours-manhattan": KNeighborsRegressor(algorithm="ball_tree", p=1),
         "pls": PLSRegression(),
-        "pca-polynomial": pipe(scale(copy=False), PCA(2, whiten=True), preprocessing.PolynomialFeatures(), "passthrough", ridge()),
-        "power-quantile": pipe(preprocessing.PowerTransformer(), preprocessing.QuantileTransformer(n_quantiles=9), ridge()),
+        "pca-polynomial": pipe(
+            scale(copy=False), PCA(2, whiten=True), preprocessing.PolynomialFeatures(), "passthrough", ridge()
+        ),
+        "power-quantile": pipe(
+            preprocessing.PowerTransformer(), preprocessing.QuantileTransformer(n_quantiles=9), ridge()
+        ),
         "selection": pipe(VarianceThreshold(), SelectKBest(f_regression, k=2), preprocessing.Normalizer(), ridge()),
         "grid-search": GridSearchCV(pipe(scale(), ridge()), {"ridge__alpha": [0.1, 1]}, **search),
         "random-search": RandomizedSearchCV(ridge(), {"alpha": loguniform(0.1, 9)}, n_iter=2, **search),
         "log-target": TransformedTargetRegressor(ridge(), func=np.log1p, inverse_func=np.expm1),
-        "scaled-target": TransformedTargetRegressor(pipe(scale(), GaussianProcessRegressor(alpha=0.1)), transformer=scale()),
+        "scaled-target": TransformedTargetRegressor(
+            pipe(scale(), GaussianProcessRegressor(alpha=0.1)), transformer=scale()
+        ),
         "remainder": pipe(
             ColumnTransformer(
-                [("log", preprocessing.FunctionTransformer(np.log), [1]), ("dose", preprocessing.OneHotEncoder(drop="first"), ["dose"])],
+                [
+                    ("log", preprocessing.FunctionTransformer(np.log), [1]),
+                    ("dose", preprocessing.OneHotEncoder(drop="first"), ["dose"]),
+                ],
                 remainder="passthrough",
                 transformer_weights={"log": 3},
             ),
             ridge(),
         ),
-    }  # fmt: skip
+    }
     gaps = {
         "tree": tree.DecisionTreeRegressor(max_depth=5, random_state=0),
         "forest": ensemble.RandomForestRegressor(**few),

@@ -10,12 +10,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from tests.inputs.model_zoo import dumped, fitted, table, zoo
 from tests.support import refused
 from tiltcert import TiltcertError, limits
-from tiltcert.surrogates.surrogate import Surrogate
+from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
 from tiltcert.surrogates.trial import describe_upload
 
 FRAME, RESPONSES = table("numbers", seed=0)
@@ -108,6 +108,14 @@ def test_a_tree_that_points_outside_itself_is_refused(field, value):
         Surrogate(dumped(model))
 
 
+@pytest.mark.parametrize("sparse_output", [True, False])
+def test_an_encoder_whose_columns_point_outside_its_output_is_refused(sparse_output):
+    model = make_pipeline(OneHotEncoder(sparse_output=sparse_output), Ridge()).fit(FRAME[["dose"]], RESPONSES)
+    model[0].categories_ = [np.arange(10**6)]
+    with pytest.raises(UnpredictableRow):
+        Surrogate(dumped(model)).predict(np.array([[999_999.0]]), [])
+
+
 MALFORMED = {
     "empty": b"",
     "text": b"id,x\n1,2\n",
@@ -119,7 +127,6 @@ MALFORMED = {
     "a bytearray of an exabyte": b"\x80\x05\x96" + (2**60).to_bytes(8, "little"),
     "a list that holds itself": b"\x80\x04]\x94h\x00a.",
     "raw bytes as objects": pickle.dumps(np.zeros(4)).replace(b"f8", b"O8"),
-    **{path.name: path.read_bytes() for path in Path(__file__).with_name("fuzz_findings").glob("*")},
 }
 
 

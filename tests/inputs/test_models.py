@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from tests.inputs.model_zoo import _columns, dumped, fitted, table, zoo
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
@@ -133,3 +135,18 @@ def test_a_cell_that_the_model_cannot_take_is_located(name, column, value):
 )
 def test_the_artifact_shows_how_many_rows_it_was_fitted_on(name):
     assert 58 <= Surrogate(dumped(fitted(*zoo()[name]))).description.fitted_rows <= 60
+
+
+@pytest.mark.parametrize(
+    ("level", "cell"), [(np.nan, "None"), (np.nan, None), (None, None), ("", None), ("DMF ", "DMF"), ("None", "None")]
+)
+def test_a_cell_finds_the_category_that_it_was_fitted_as(level, cell):
+    frame = pd.DataFrame({"solvent": pd.Series([level, "water"] * 5, dtype=object)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(frame, [9, 1] * 5)
+    assert Surrogate(dumped(model)).predict(np.empty((1, 0)), [[cell]])[0] == pytest.approx(model.predict(frame[:1]))
+
+
+def test_a_column_that_the_model_drops_is_not_a_feature():
+    frame, responses = table("mixed", seed=0)
+    model = make_pipeline(make_column_transformer((StandardScaler(), ["b"])), Ridge()).fit(frame, responses)
+    assert served(dumped(model), frame[["b"]])[0] == pytest.approx(model.predict(frame))

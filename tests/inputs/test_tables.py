@@ -57,6 +57,8 @@ SAME = {
         ",".join(f'"{cell}"' for cell in line.split(";")) for line in SEMICOLONS.split("\n")[:-1]
     ),
     "both marks, each beyond doubt": CLEAN.replace("1234.5", '"1234,5"'),
+    "quotes after spaces": CLEAN.replace(",Na", ', "Na"'),
+    "a title in brackets": "[1] Results\n" + CLEAN,
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "german thousands": SEMICOLONS.replace("1234,5", "1.234,5"),
     "french thousands": SEMICOLONS.replace("1234,5", "1\u202f234,5"),
@@ -138,10 +140,13 @@ def test_a_json_cell_that_is_not_a_finite_number_is_named(cell):
         (CLEAN[:-5], "Row 4: The row has 2 cells"),
         (CLEAN.replace("12,3", "12 mM,3"), "'12 mM' is not a number"),
         (CLEAN.replace("12,3", "inf,3"), "finite"),
+        (CLEAN + "Total,13.5,1241.5,\n", "summary"),
         (CLEAN.split("\n")[0], "no rows"),
         ("", "no column"),
         ("[]", "no rows"),
-        ("[1, 2]", "A row is an object"),
+        ("[[1, 2]]", "A row is an object"),
+        (CLEAN.replace("café", '"café'), "Row 2: A quote opens"),
+        ('id,dose µM,x,salt,note\na,1,1,K,"\nb,1,1,K,"\nc,1,1,K,\n', "Row 1: A quote opens"),
         ('{"id": ["a"]}', "list of objects"),
         ('[{"id": "a"', "cannot be read"),
         (bytes(range(256)), "not JSON, XLSX"),
@@ -169,6 +174,20 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(sample, data):
         assert error.status in (413, 422)
 
 
+def test_a_stated_mark_never_overrules_the_file():
+    schema = Schema("id", [Column("x", "number")])
+    assert content("id,x\na,0.567\nb,1.234", schema, decimal=",")[1] == [[0.567], [1.234]]
+    assert content("id;x\na;0,567\nb;1,234", schema, decimal=".")[1] == [[0.567], [1.234]]
+    with refused("invalid-table", "ambiguous"):
+        content("id,x\nb,1.234", schema, decimal=",")
+
+
+def test_a_second_table_lower_down_does_not_hide_the_first():
+    schema = Schema("id", [Column("x", "number"), Column("sigma", "number", required=False)])
+    with refused("invalid-table", "Row 2"):
+        content("id,x,\na,1,\nid,x,sigma\nb,2,3", schema)
+
+
 def test_names_that_differ_only_in_case_are_told_apart():
     schema = Schema("id", [Column("T", "number"), Column("t", "number")])
     assert content("id,t,T,extra\na,1,2,3", schema)[1] == [[2, 1]]
@@ -181,6 +200,9 @@ def test_an_undeclared_column_is_text_only_if_most_of_it_is():
     assert content("x\nTRUE\nfalse\n", schema)[1] == [[1], [0]]
     with refused("invalid-table", "'1.5x' is not a number"):
         content("x\n1\n2\n1.5x", schema)
+    for dressed in ("12 mM", "(2.5)", "2.5-", "37°C"):
+        with refused("invalid-table", "text_features"):
+            content(f"x\n{dressed}\n{dressed}\n1", schema)
 
 
 def stray_cell():

@@ -176,10 +176,11 @@ def test_a_trail_rewritten_with_fresh_hashes_shows_against_a_kept_certificate(ke
         "DELETE FROM events WHERE sequence = (SELECT max(sequence) FROM events)",
         "UPDATE records SET document = replace(document, 'minimize', 'maximize') WHERE kind = 'study'",
         "UPDATE records SET payload = payload || x'00' WHERE kind = 'certificate'",
-        "UPDATE records SET receipt = replace(receipt, 'signature\":\"', 'signature\":\"AAAA') WHERE kind = 'certificate'",
+        "UPDATE records SET receipt = replace(receipt, 'ture\":\"', 'ture\":\"AAAA') WHERE kind = 'certificate'",
         "UPDATE records SET claim = 'mine' WHERE kind = 'api-key'",
         "DELETE FROM records WHERE kind = 'study' AND version = 6",
-        "INSERT INTO records SELECT 999, kind, 'ak_x', 1, 1, study, 'mine', receipt, document, payload FROM records WHERE kind = 'api-key'",
+        "INSERT INTO records SELECT 999, kind, 'ak_x', 1, 1, study, 'mine', receipt, document, payload "
+        "FROM records WHERE kind = 'api-key'",
         "UPDATE blobs SET data = zeroblob(9) WHERE rowid = 3",
         "DELETE FROM blobs WHERE rowid = 1",
     ],

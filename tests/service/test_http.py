@@ -127,6 +127,7 @@ def test_files_come_raw_or_as_multipart_and_results_as_json_or_csv(client, http)
         http.post("/certify", params=query, content=file),
         http.post("/certify", params=query, files={"file": ("a.csv", file)}),
     )
+    assert http.post("/certify", params=query, content=b"").json()["code"] == "invalid-table"
     assert raw.json()["results"] == form.json()["results"]
     assert ([row["id"] for row in raw.json()["results"]], raw.json()["ignored_columns"]) == (ids, ["note"])
     assert http.get(f"/certificates/{raw.json()['id']}").content == raw.content

@@ -62,6 +62,8 @@ def test_a_report_leads_with_the_verdict_and_lists_the_best_first(page, client, 
     text = open_report(page, client, certificate, tmp_path)
     assert page.inner_text("h1").startswith(f"{certificate['summary']['certified']} of 150 candidates")
     assert all(part in text for part in (words, "best 100 of 150", "tiltcert verify", "no promise about one given"))
+    page.click("summary")
+    assert page.locator("#candidates tr:visible").count() == 101
     bounds = [float(cell) for cell in page.locator("#candidates td:nth-child(3)").all_inner_texts() if cell != "–"]
     assert bounds == sorted(bounds, reverse=goal == "maximize")
     assert page.locator("figure svg").count() == 5

@@ -4,7 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 
 from tests.inputs.model_zoo import dumped, fitted, table, zoo
 from tests.support import Lab, refused, study_of_scores, unique
@@ -331,3 +335,39 @@ def test_when_nothing_is_certified_the_advice_is_true(client):
 
     thin = client.advice(client.certify(study_of_scores(client, range(5)), 0, [{"mu": 100}]))
     assert (thin["cause"], thin["calibration_rows_needed"]) == ("too-little-calibration", 9)
+
+
+def test_a_correction_lifts_a_refusal_too(client):
+    study = study_of_scores(client, range(1, 10), sent=slice(1, None))
+    client.add_responses(study, [{"id": "h0", study["response"]: "<50"}])
+    with refused("invalid-request", "detection limit"):
+        client.certify(study, 10, [{"mu": 100}])
+    client.correct(study, "h0", 99, "The limit was another assay's.")
+    assert client.certify(study, 10, [{"mu": 100}])["results"][0]["lower_bound"] == 91
+
+
+def test_one_call_does_not_seal_a_study_that_has_no_responses_yet(client):
+    lab = Lab()
+    inputs = {
+        "response": lab.response,
+        "threshold": 50,
+        "features": [],
+        "candidates": lab.candidates,
+        "held_out": True,
+        "name": unique(),
+    }
+    with refused("not-calibrated"):
+        client.run_study(calibration=lab.calibration.assign(**{lab.response: np.nan}), **inputs)
+    assert client.run_study(calibration=lab.calibration, **inputs)["provenance"]["responses"]["missing"] == 0
+
+
+def test_designs_that_a_step_makes_equal_and_weighted_rows_are_no_refit(client):
+    lab = Lab()
+    training = lab.draw(100, "t")
+    for frame in (training, lab.calibration, lab.candidates):
+        frame["a"], frame["b"] = frame["a"].round(), frame["b"] / 100
+    model = make_pipeline(VarianceThreshold(0.1), StandardScaler(), SVR())
+    model.fit(training[["a", "b"]], training[lab.response], standardscaler__sample_weight=np.full(100, 3))
+    study = lab.open(client, surrogate=client.upload_surrogate(model))
+    client.put_table(study, "training", training)
+    assert client.freeze(study, method="uniform")["state"] == "frozen"

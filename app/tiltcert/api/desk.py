@@ -72,7 +72,13 @@ class Desk:
             # A retry gets its first certificate, even from a study that has been withdrawn since.
             if first := earlier_answer(self._store, caller, order.request):
                 return first
-            (draft,), committed = self._submit(certifier, [order])
+            try:
+                (draft,), committed = self._submit(certifier, [order])
+            except TiltcertError:
+                # A refusal never reaches the commit, where a certifier that is out of date would be found out.
+                if Study.get(self._store, options.study).version != certifier.version:
+                    return None
+                raise
             answer = draft, committed.result()[0]
         return settle(self._store, caller, *answer)
 

@@ -82,8 +82,10 @@ class Client(Routes):
         on_step("Sending the responses")
         with _about("responses"):
             for plate in responses:
-                self.add_responses(study, plate, **reading)
-        self.seal(study)
+                study = self.add_responses(study, plate, **reading)
+        # A seal is for good, and a table with no responses at all is one that has not been measured yet.
+        if study["responses"]["received"]:
+            self.seal(study)
         on_step("Certifying")
         return self.certify(study, threshold, **_those(options.LevelOptions, settings))
 

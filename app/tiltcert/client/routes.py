@@ -92,10 +92,10 @@ class Routes:
         **levels: Unpack[options.CertifyOptions],
     ) -> shapes.Certificate:
         """Of `candidates`, or else of the frozen ones."""
-        # An empty body would mean the frozen candidates.
-        content = None if candidates is None else table_bytes(candidates) or b"[]"
-        params = {"study": _id(study), "threshold": threshold, **levels}
-        return self._call("POST", "/certify", content=content, params=params, headers=_once(idempotency_key))
+        asked, once = {"study": _id(study), "threshold": threshold, **levels}, _once(idempotency_key)
+        if candidates is None:
+            return self._call("POST", "/certify", json=asked, headers=once)
+        return self._call("POST", "/certify", content=table_bytes(candidates), params=asked, headers=once)
 
     def certificate(self, certificate: Reference) -> shapes.Certificate:
         return self._call("GET", _path("certificates", certificate))

@@ -80,14 +80,25 @@ def candidate_table(header: Fields, results: Iterable[Fields], most: int) -> Cel
         most, results, lambda row: (-math.inf if row[field] is None else sign * row[field], sign * row["mu"])
     )
 
+    largest = max(abs(value) for row in best for value in (row["mu"], row[field]) if value is not None)
+    decimals = max(0, 3 - math.floor(math.log10(largest or 1)))
+
+    def figure(value: float | None, plus: str = "") -> str:
+        """With the same decimals all the way down a column."""
+        return (
+            number(value)
+            if value is None or not 1e-4 < largest < 1e9
+            else f"{value:{plus},.{decimals}f}".replace("-", "−")
+        )
+
     def cells(row: Fields) -> list[str]:
         margin = None if threshold is None or row[field] is None else sign * (row[field] - threshold)
         decision = "certified" if row["certified"] else "–" if threshold is None else "not certified"
         return [
             row["id"],
-            number(row["mu"]),
-            number(row[field]),
-            ("+" if margin and margin > 0 else "") + number(margin),
+            figure(row["mu"]),
+            figure(row[field]),
+            figure(margin, "+"),
             decision + (", selected" if row.get("selected") else ""),
             *([_intervals(row["intervals"])] if "intervals" in row else []),
             _REASONS.get(row["reason"], ""),

@@ -49,7 +49,7 @@ class Certifier:
     """Issues drafts for one version of a study. A draft of a version that is no longer the latest does not commit."""
 
     def __init__(self, store: Store, study: Study) -> None:
-        self._store, self._study = store, study
+        self._store, self._study, self.version = store, study, study.version
         self._calibrated = calibrated = CalibratedStudy(store, study)
         self._schema = design_tables.schema(study, "candidates", also_needs=tuple(calibrated.deciding))
         self._warnings = calibrated.warnings()

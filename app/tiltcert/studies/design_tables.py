@@ -87,19 +87,20 @@ class DesignTable(msgspec.Struct, dict=True):
             return self.feature_keys
         return row_keys(np.column_stack([self.feature_keys, *(self.given[name].view(np.uint64) for name in columns)]))
 
-    def rounded_feature_keys(self, study: Study) -> Keys:
-        """Of the features, or of μ where there are none.
+    def record_keys(self, study: Study) -> Keys:
+        """A record is an id with its features, or with μ where there are none.
 
         Comparable between studies, and rounded, so that a trip through a spreadsheet hides no overlap.
         """
         names = [name.casefold() for name in self.numeric(study)]
-        by_name = sorted(range(len(names)), key=names.__getitem__)
-        numbers = self.numbers[:, by_name] if self.width else self.given["mu"][:, None]
-        return row_keys(rounded(numbers), [self.text[name] for name in sorted(self.text, key=str.casefold)])
-
-    def record_keys(self, study: Study) -> Keys:
-        """A record is an id with its features. Equal features under another id are a legitimate repeat."""
-        return row_keys(self.rounded_feature_keys(study)[:, None], [self.ids])
+        numbers = (
+            self.numbers[:, sorted(range(len(names)), key=names.__getitem__)]
+            if self.width
+            else self.given["mu"][:, None]
+        )
+        return row_keys(
+            rounded(numbers), [self.ids, *(self.text[name] for name in sorted(self.text, key=str.casefold))]
+        )
 
     def content(self) -> str:
         keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])

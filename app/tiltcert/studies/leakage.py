@@ -30,7 +30,7 @@ def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], 
         why = f"This calibration record is also in the {role} table. Calibration rows must be held out."
         _refuse(calibration, _shared_records(study, calibration, table), why, "overlapping-splits")
     if study.settings.surrogate:
-        _check_artifact(load_surrogate(store, study.settings.surrogate), study, calibration, declared)
+        _check_artifact(load_surrogate(store, study.settings.surrogate), calibration, declared)
 
 
 def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
@@ -58,9 +58,7 @@ def _shared_records(study: Study, calibration: DesignTable, other: DesignTable) 
     return np.array([id in ids for id in calibration.ids])
 
 
-def _check_artifact(
-    surrogate: Surrogate, study: Study, calibration: DesignTable, declared: Mapping[Role, DesignTable]
-) -> None:
+def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Mapping[Role, DesignTable]) -> None:
     fitted, rows = surrogate.description.fitted_rows, sum(map(len, declared.values()))
     if "training" in declared and fitted > rows:
         raise TiltcertError(
@@ -68,11 +66,12 @@ def _check_artifact(
             f"The surrogate was fitted on {fitted:,} rows, but the training and validation tables hold {rows:,}. "
             f"{_REFIT} Fit it on the training rows alone, or upload all the rows that it saw.",
         )
-    memorised = surrogate.memorised(calibration.numbers, calibration.words)
+    keys = surrogate.memorised(calibration.numbers, calibration.words)
+    memorised = keys != 0
     # A design may be repeated under another id, so one stored input proves a refit only if no declared row explains it.
     if "training" in declared and _has_records(declared["training"]):
-        explained = np.concatenate([table.rounded_feature_keys(study) for table in declared.values()])
-        memorised &= ~np.isin(calibration.rounded_feature_keys(study), explained)
+        for table in declared.values():
+            memorised &= ~np.isin(keys, surrogate.memorised(table.numbers, table.words))
     elif not memorised.all():
         return
     _refuse(

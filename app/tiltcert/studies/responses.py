@@ -170,6 +170,6 @@ def _spelled(readings: Readings, goal: str) -> list[float | str | None]:
     """As a lab would write them."""
     written, signs = orient_readings(goal, readings), {BELOW: "<", ABOVE: ">"}
     return [
-        None if value != value else value if relation == EXACT else f"{signs[relation]}{value!r}"
+        None if not np.isfinite(value) else value if relation == EXACT else f"{signs[relation]}{value!r}"
         for value, relation in zip(written.value.tolist(), written.relation.tolist(), strict=True)
     ]

@@ -139,7 +139,7 @@ class Study(Document):
         if self.withdrawn:
             return "None: the study was withdrawn."
         if self.state == "calibrated":
-            return "Certify candidates: POST /certify."
+            return "Certify candidates, with POST /certify."
         if self.state == "frozen":
             return f"Send the {self.response_counts.missing:,} responses still out, or seal the study."
         lacking = [role for role in ("calibration", "candidates") if role not in self.tables]

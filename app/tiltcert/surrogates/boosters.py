@@ -38,7 +38,7 @@ def xgboost(saved: Saved) -> Regressor:
         one_target(predictions.shape[1], saved)
         return np.asarray(predictions[:, 0], np.float64)
 
-    return Regressor(predict, {column: known[0] for column, known in levels.items()})
+    return Regressor(predict, dict(levels))
 
 
 def lightgbm(saved: Saved) -> Regressor:
@@ -61,7 +61,7 @@ def lightgbm(saved: Saved) -> Regressor:
     root_rows = re.search(r"^internal_count=(\d+)", text, re.M)
     return Regressor(
         lambda rows: booster.predict(_coded(rows, levels), num_iteration=state["best_iteration"], num_threads=1),
-        {column: known[0] for column, known in levels.items()},
+        dict(levels),
         fitted_rows=int(root_rows[1]) if root_rows else 0,
     )
 

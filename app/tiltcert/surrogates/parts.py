@@ -1,6 +1,6 @@
 """What a predictor is assembled from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -8,30 +8,31 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tiltcert.arrays import Flags, Floats
+from tiltcert.arrays import Floats, Keys
 from tiltcert.surrogates.inert import Name, Saved, unsupported
 
 # Rows as scikit-learn passes them on: floats, objects where some columns are text, or a sparse matrix.
 Matrix = Any
-# A value that each categorical input accepts, by column. A `str` marks the column as text.
-Examples = dict[int, Any]
+# The values that each categorical input was fitted on, by column.
+Levels = dict[int, Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class Step:
     transform: Callable[[Matrix], Matrix]
-    # From the examples that the next part needs to those that this one does. Most steps take numbers only.
-    examples: Callable[[Examples], Examples] = lambda _later: {}
+    # From the levels that the next part needs to those that this one does. Most steps take numbers only.
+    levels: Callable[[Levels], Levels] = lambda _later: {}
     fitted_rows: int = 0  # as far as the artifact shows
 
 
 @dataclass(frozen=True)
 class Regressor:
     predict: Callable[[Matrix], Floats]  # (n,) for μ, or (2, n) for μ and σ
-    examples: Examples = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
     fitted_rows: int = 0
     sigma_floor: float | None = None  # set exactly when there is a σ
-    memorised: Callable[[Matrix], Flags] | None = None  # which rows are among the model's own stored inputs
+    # For a model that stores its inputs: a key for each row that is one of them once transformed, and else 0.
+    memorised: Callable[[Matrix], Keys] | None = None
 
 
 _REVIVABLE = {
@@ -79,9 +80,15 @@ def matrix(value: Any) -> Matrix:
     if not isinstance(value, Saved):
         return value
     layout = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix}[value.kind[:3]]
-    result = layout((value["data"], value["indices"], value["indptr"]), shape=value["_shape"])
-    result.check_format(full_check=True)
-    return result
+    return checked_sparse(layout((value["data"], value["indices"], value["indptr"]), shape=value["_shape"]))
+
+
+def checked_sparse(rows: Matrix) -> Matrix:
+    """scipy's native code writes wherever a sparse matrix's indices point."""
+    rows.check_format(full_check=True)
+    if (np.diff(rows.indptr) < 0).any():  # which that skips for a matrix that claims to be empty
+        raise ValueError("a sparse matrix's rows are out of order")
+    return rows
 
 
 def dense(rows: Matrix) -> Floats:

@@ -40,8 +40,9 @@ def _pipeline(saved: Saved) -> Regressor:
     return replace(
         final,
         predict=lambda rows: final.predict(before.transform(rows)),
-        examples=before.examples(final.examples),
-        fitted_rows=max(before.fitted_rows, final.fitted_rows),
+        levels=before.levels(final.levels),
+        # The regressor's own count first, because a scaler counts a row with weight 3 as three.
+        fitted_rows=final.fitted_rows or before.fitted_rows,
         memorised=memorised and (lambda rows: memorised(before.transform(rows))),
     )
 

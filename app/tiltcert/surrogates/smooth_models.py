@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, rounded
+from tiltcert.arrays import Floats, Keys, rounded
 from tiltcert.hashing import row_keys
 from tiltcert.surrogates.inert import Saved, unsupported
 from tiltcert.surrogates.parts import Matrix, Regressor, dense, matrix, one_target, revive
@@ -109,9 +109,10 @@ def _refuse_precomputed(saved: Saved, setting: str) -> None:
         raise unsupported(f"The {saved.kind} has a precomputed {setting}, so it cannot predict from features.")
 
 
-def _among(inputs: Matrix) -> Callable[[Matrix], Flags]:
-    def keys(rows: Matrix) -> np.ndarray:
+def _among(inputs: Matrix) -> Callable[[Matrix], Keys]:
+    def memorised(rows: Matrix) -> Keys:
         # Rounded, because the steps before the model do not repeat their last digit from batch to batch.
-        return row_keys(rounded(dense(rows)))
+        keys, stored = (row_keys(rounded(dense(part))) for part in (rows, inputs))
+        return np.asarray(keys * np.isin(keys, stored))
 
-    return lambda rows: np.isin(keys(rows), keys(inputs))
+    return memorised

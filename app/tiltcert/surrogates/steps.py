@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tiltcert.surrogates.inert import Name, Saved, unsupported
-from tiltcert.surrogates.parts import Examples, Matrix, Step, builder, dense, revive
+from tiltcert.surrogates.parts import Levels, Matrix, Step, builder, checked_sparse, dense, revive
 
 _FUNCTIONS = {
     "log",
@@ -38,7 +38,7 @@ def chain(saved_steps: Sequence[Any]) -> Step:
     steps = [build_step(saved) for saved in saved_steps]
     return Step(
         lambda rows: reduce(lambda passed, step: step.transform(passed), steps, rows),
-        lambda later: reduce(lambda needed, step: step.examples(needed), reversed(steps), later),
+        lambda later: reduce(lambda needed, step: step.levels(needed), reversed(steps), later),
         max((step.fitted_rows for step in steps), default=0),
     )
 
@@ -70,25 +70,27 @@ def _imputer(saved: Saved) -> Step:
         rows = rows if sparse.issparse(rows) else rows.astype(as_fitted)
         return imputer.transform(rows if saved["missing_values"] is not None else np.where(rows != rows, None, rows))
 
-    def examples(later: Examples) -> Examples:
+    def levels(later: Levels) -> Levels:
         return {column: later[slot] for slot, column in enumerate(kept) if slot in later}
 
-    return Step(transform, examples)
+    return Step(transform, levels)
 
 
 def _encoder(saved: Saved) -> Step:
     categories = saved["categories_"]
     encoder = revive(saved)
-    # A missing cell arrives as NaN, but may have been None when the encoder was fitted.
-    knows_none = np.array([any(level is None for level in levels) for levels in categories])
     as_fitted = object if any(levels.dtype.kind in "OU" for levels in categories) else np.float64
     encoder.categories_ = [levels.astype(as_fitted) for levels in categories]
+    # A one-hot encoder computes sparse indices from its saved state, so they are checked before anything uses them.
+    encoder.sparse_output = True
 
     def transform(rows: Matrix) -> Matrix:
-        rows = rows.astype(as_fitted)
-        return encoder.transform(np.where((rows != rows) & knows_none, None, rows) if knows_none.any() else rows)
+        coded = encoder.transform(rows.astype(as_fitted))
+        if not sparse.issparse(coded):
+            return coded
+        return checked_sparse(coded) if saved["sparse_output"] else dense(checked_sparse(coded))
 
-    return Step(transform, lambda _later: {column: levels[0] for column, levels in enumerate(categories)})
+    return Step(transform, lambda _later: dict(enumerate(categories)))
 
 
 def _columns(saved: Saved) -> Step:
@@ -113,16 +115,16 @@ def _columns(saved: Saved) -> Step:
             return sparse.hstack([out if sparse.issparse(out) else dense(out) for out in outputs], format="csr")
         return np.hstack([out.toarray() if sparse.issparse(out) else out for out in outputs])
 
-    def examples(later: Examples) -> Examples:
+    def levels(later: Levels) -> Levels:
         return {
-            columns[slot]: example
+            columns[slot]: known
             for step, columns, span, _ in branches
-            for slot, example in step.examples(
+            for slot, known in step.levels(
                 {output - span.start: value for output, value in later.items() if span.start <= output < span.stop}
             ).items()
         }
 
-    return Step(transform, examples, max(step.fitted_rows for step, *_ in branches))
+    return Step(transform, levels, max(step.fitted_rows for step, *_ in branches))
 
 
 def _function(saved: Saved) -> Step:

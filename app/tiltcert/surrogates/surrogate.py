@@ -1,15 +1,17 @@
 """A loaded surrogate: what it takes, and what it predicts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
 
 from tiltcert import limits
-from tiltcert.arrays import Flags, Floats, Text, blocks
+from tiltcert.arrays import Floats, Keys, Text, blocks
 from tiltcert.compression import decompressed
 from tiltcert.errors import TiltcertError
-from tiltcert.surrogates.inert import Saved, invalid
+from tiltcert.surrogates.inert import invalid
+from tiltcert.surrogates.inputs import Inputs
 from tiltcert.surrogates.parts import Matrix
 from tiltcert.surrogates.pickles import read_pickle
 from tiltcert.surrogates.regressors import build_regressor, outline
@@ -40,12 +42,19 @@ class Surrogate:
             unpacked = decompressed(artifact)
             saved = read_pickle(unpacked)
             self._regressor = build_regressor(saved)
-            self.description = self._describe(outline(saved), len(unpacked))
-            self._example = np.ones((1, self.description.width), object if self.description.text_columns else float)
-            for column, value in self._regressor.examples.items():
-                self._example[0, column] = value
+            parts = outline(saved)
+            self._inputs = Inputs(parts[0], self._regressor.levels)
+            self.description = Description(
+                kind=" > ".join(part.kind for part in parts),
+                features=self._inputs.names,
+                width=len(self._inputs.columns),
+                text_columns=self._inputs.text_features,
+                sigma_floor=self._regressor.sigma_floor,
+                fitted_rows=int(self._regressor.fitted_rows),
+                size=len(unpacked),
+            )
             with np.errstate(all="ignore"):
-                if self._regressor.predict(self._example).shape not in ((1,), (2, 1)):
+                if self._regressor.predict(self._inputs.example.copy()).shape not in ((1,), (2, 1)):
                     raise ValueError("it does not give one prediction for one row")
         except (TiltcertError, MemoryError):
             raise
@@ -56,7 +65,7 @@ class Surrogate:
 
     def predict(self, numbers: Floats, text: Sequence[Text]) -> tuple[Floats, Floats]:
         """μ and σ, from the numeric and the text features, each in the model's order."""
-        rows, predictions = self._merged(numbers, text), np.ones((2, len(numbers)))
+        rows, predictions = self._inputs.rows(numbers, text), np.ones((2, len(numbers)))
         for block in blocks(len(rows), ROWS_AT_ONCE):
             result = self._attempt(rows[block])
             if result is None:
@@ -66,38 +75,17 @@ class Surrogate:
             np.maximum(predictions[1], floor, out=predictions[1])
         return predictions[0], predictions[1]
 
-    def memorised(self, numbers: Floats, text: Sequence[Text]) -> Flags:
-        """Which rows the artifact itself shows to be among those it was fitted on."""
-        among = self._regressor.memorised
-        return among(self._merged(numbers, text)) if among else np.zeros(len(numbers), bool)
+    def memorised(self, numbers: Floats, text: Sequence[Text]) -> Keys:
+        """For each row, a key of the stored input that it equals as the model sees it, or 0."""
+        rows, keys = self._inputs.rows(numbers, text), np.zeros(len(numbers), np.uint64)
+        # Rows that the model cannot take are not rows that it was fitted on.
+        with suppress(ValueError, TypeError), np.errstate(all="ignore"):
+            return self._regressor.memorised(rows.copy()) if self._regressor.memorised else keys
+        return keys
 
     def rehearse(self, rows: int) -> None:
         """Spends the time and memory that a prediction for this many rows takes."""
-        self._attempt(self._example.repeat(rows, axis=0))
-
-    def _describe(self, parts: list[Saved], size: int) -> Description:
-        width, names = int(parts[0]["n_features_in_"]), parts[0].get("feature_names_in_")
-        limits.require_table_size(0, width)
-        if names is not None and len(set(names)) != width:
-            raise ValueError("its feature names do not match its features")
-        return Description(
-            kind=" > ".join(part.kind for part in parts),
-            features=None if names is None else [str(name) for name in names],
-            width=width,
-            text_columns=sorted(int(at) for at, value in self._regressor.examples.items() if isinstance(value, str)),
-            sigma_floor=self._regressor.sigma_floor,
-            fitted_rows=int(self._regressor.fitted_rows),
-            size=size,
-        )
-
-    def _merged(self, numbers: Floats, text: Sequence[Text]) -> Matrix:
-        if not text:
-            return numbers
-        rows = np.empty((len(numbers), self.description.width), object)
-        rows[:, np.delete(np.arange(rows.shape[1]), self.description.text_columns)] = numbers
-        for column, words in zip(self.description.text_columns, text, strict=True):
-            rows[:, column] = [np.nan if word is None else word for word in words]
-        return rows
+        self._attempt(self._inputs.example.repeat(rows, axis=0))
 
     def _attempt(self, rows: Matrix) -> Floats | None:
         try:
@@ -113,9 +101,9 @@ class Surrogate:
         while len(rows) > 1:
             half = len(rows) // 2
             rows, offset = (rows[:half], offset) if self._attempt(rows[:half]) is None else (rows[half:], offset + half)
-        for column in range(rows.shape[1]):
-            probe = self._example.copy()
+        for feature, column in enumerate(self._inputs.columns):
+            probe = self._inputs.example.copy()
             probe[0, column] = rows[0, column]
             if self._attempt(probe) is None:
-                return UnpredictableRow(offset, column)
+                return UnpredictableRow(offset, feature)
         return UnpredictableRow(offset, None)

@@ -25,7 +25,7 @@ def forest(saved: Saved) -> Regressor:
     encode = _category_codes(saved, first=False)
     return Regressor(
         lambda rows: joined.predict(rounded(encode.transform(rows))) / len(members),
-        encode.examples({}),
+        encode.levels({}),
         fitted_rows=saved.get("_n_samples") or _root_rows(members[0]),
     )
 
@@ -60,7 +60,7 @@ def histogram_boosting(saved: Saved) -> Regressor:
     held_out = saved["do_early_stopping_"] and len(saved["validation_score_"]) > 0
     return Regressor(
         lambda rows: inverse(joined.predict(encode.transform(rows))),
-        encode.examples({}),
+        encode.levels({}),
         fitted_rows=_before_holdout(int(members[0]["nodes"]["count"][0]), saved, held_out),
     )
 
@@ -103,7 +103,7 @@ def _category_codes(saved: Saved, *, first: bool) -> Step:
         coded = np.hstack([encoder.transform(rows[:, categorical]), dense(rows[:, others])])
         return _of_width(coded[:, order], saved)
 
-    return Step(transform, lambda _: {int(categorical[slot]): value for slot, value in encoder.examples({}).items()})
+    return Step(transform, lambda _: {int(categorical[slot]): value for slot, value in encoder.levels({}).items()})
 
 
 def _of_width(rows: Matrix, saved: Saved) -> Any:

@@ -6,6 +6,7 @@ from itertools import islice
 
 import charset_normalizer
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from tiltcert import limits
@@ -33,6 +34,8 @@ def read(data: bytes, schema: Schema) -> Cells:
     header = max((_header(head, separator, schema) for separator in _SEPARATORS), key=lambda found: found.fit)
     layout = match(schema, tuple(header.names))
     table = _rows(data, header, layout.positions)
+    if b'"' in data:
+        table = _with_quotes_checked(table, data[header.end :], header)
     cells = from_arrow(layout, table)
     cells.semicolons = header.separator == ";"
     return cells
@@ -54,7 +57,7 @@ def _header(lines: list[bytes], separator: str, schema: Schema) -> _Header:
         for row in reader:
             rows.append(row)
             ends.append(reader.line_num)
-            if len(row) > limits.COLUMNS or schema.recognises(row) == len(schema.wanted) > 1:
+            if len(row) > limits.COLUMNS or schema.recognises(row) == len(schema.landmarks) > 1:
                 break
         # Two more are enough to see how wide the rows under that header are.
         rows += islice((row for row in reader if any(row)), 2)
@@ -115,3 +118,24 @@ def _rows(data: bytes, header: _Header, positions: list[int]) -> pa.Table:
             row=ragged[0].number,
         ) from error
     return pa.Table.from_batches(batches, pa.schema(dict.fromkeys(wanted, pa.string())))
+
+
+def _with_quotes_checked(table: pa.Table, body: bytes, header: _Header) -> pa.Table:
+    """A stray quote makes one cell of the rows after it, which would then go missing without a word."""
+    if max(body.count(b"\n"), body.count(b"\r")) + (not body.endswith((b"\n", b"\r"))) > len(table):
+        number, lines = 0, (line.decode() for line in body.splitlines(keepends=True))
+        try:
+            for number, row in enumerate(csv.reader(lines, delimiter=header.separator), 1):  # noqa: B007
+                if any(
+                    line.count(header.separator) >= header.width - 1 for cell in row for line in cell.splitlines()[1:]
+                ):
+                    raise csv.Error
+        except csv.Error:
+            raise unreadable(
+                "A quote opens here and takes in the rows after it. Close it, or remove it.", row=number
+            ) from None
+    if f'{header.separator} "'.encode() in body:  # after a space, the parser takes a quote as part of the cell
+        return pa.table(
+            [pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1") for cells in table.columns], table.column_names
+        )
+    return table

@@ -40,17 +40,24 @@ def split_relations(text: pa.Array) -> tuple[pa.Array, Integers]:
     return pc.replace_substring_regex(text, censored, r"\2"), sign * _matches(text, censored)
 
 
-def decimal_mark(columns: Iterable[pa.Array], *, semicolons: bool) -> str | None:
-    """The mark that the table's own cells prove. With no proof it is a point, unless semicolons hint otherwise."""
+def decimal_mark(columns: Iterable[pa.Array], *, semicolons: bool, stated: str | None) -> str | None:
+    """The mark that the table's own cells prove, or else the `stated` one. None if it stays in doubt.
+
+    One command may state a mark for several files, so a stated mark never overrules a file's own evidence.
+    """
     columns = list(columns)
     with_commas = [text for text in columns if pc.any(pc.match_substring(text, ",")).as_py()]
-    if not with_commas and not semicolons:
+    # Without a comma or a semicolon anywhere, nothing suggests that a point separates thousands.
+    plain = not with_commas and not semicolons
+    if plain and stated != ",":
         return "."
     comma = any(_proves(text, ",") for text in with_commas)
     point = any(_proves(text, ".") for text in columns)
     if comma != point:
         return "," if comma else "."
-    return None if comma or semicolons else "."
+    if comma or plain:
+        return None
+    return stated or (None if semicolons else ".")
 
 
 def parse(text: pa.Array, mark: str | None, *, stated: bool, no_value: Sequence[str], flags: bool) -> Parsed:
@@ -84,6 +91,12 @@ def parse(text: pa.Array, mark: str | None, *, stated: bool, no_value: Sequence[
     readable = _matches(text, _PLAIN) & ~ambiguous
     present = text.is_valid().to_numpy(zero_copy_only=False)
     return Parsed(_floats(pc.if_else(readable, text, None)), present & ~readable, ambiguous)
+
+
+def is_text(text: pa.Array, parsed: Parsed, numbers: int) -> bool:
+    """Whether words outnumber `numbers`. "12 mM" and "(2.5)" are numbers written badly, and not words."""
+    dressed = _matches(text, r"^[($€£]?[+\-−]?[\d.,]*\d([)%-]|\s*[°\pL/%]{1,8})?$")
+    return int((parsed.unreadable & ~dressed).sum()) > numbers + int((parsed.unreadable & dressed).sum())
 
 
 def _proves(text: pa.Array, mark: str) -> bool:

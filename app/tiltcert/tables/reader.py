@@ -19,7 +19,8 @@ from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
 # The bytes of a file, or the rows of a JSON document that has already been opened.
 Source = bytes | Sequence[msgspec.Raw]
 
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{"\d]|\{\s*["}])')
+_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 
 
 def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
@@ -85,16 +86,15 @@ def _parse_written(table: Table, cells: Cells, dialect: Dialect) -> None:
     for name in cells.written:
         if kinds[name] == "reading":
             cells.written[name], table.relations = numbers.split_relations(cells.written[name])
-    mark = dialect.decimal or numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons)
+    mark = numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons, stated=dialect.decimal)
 
     faults: list[CellError] = []
     for name, values in zip(table.numeric, table.numbers.T, strict=True):
         if (text := cells.written.pop(name, None)) is None:
             continue
         flags = kinds[name] in ("feature", "either")
-        parsed = numbers.parse(text, mark, stated=bool(dialect.decimal), no_value=dialect.no_value, flags=flags)
-        words = (parsed.unreadable & ~parsed.ambiguous).sum()
-        if kinds[name] == "either" and words > np.isfinite(np.fmax(values, parsed.values)).sum():
+        parsed = numbers.parse(text, mark, stated=mark == dialect.decimal, no_value=dialect.no_value, flags=flags)
+        if kinds[name] == "either" and numbers.is_text(text, parsed, np.isfinite(np.fmax(values, parsed.values)).sum()):
             table.text[name] = _as_words(text.to_pylist(), values.tolist())
             continue
         np.fmax(values, parsed.values, out=values)
@@ -116,9 +116,12 @@ def _why(cell: str, kind: str, ambiguous: bool) -> str:
     if ambiguous:
         return (
             f"{quoted([cell])} is ambiguous: its mark may start the decimals or separate the thousands. "
-            "Say which mark is the decimal one, with decimal=. or decimal=,"
+            "Save it without thousands separators, or name the decimal mark with decimal=. or decimal=,"
         )
-    advice = " If it means that there is no value, name it with no_value=." if kind == "reading" else ""
+    advice = {
+        "reading": " If it means that there is no value, name it with no_value=.",
+        "either": " If the column is text, list it in text_features; if it is no feature, leave it out.",
+    }.get(kind, "")
     return f"{quoted([cell])} is not a number.{advice}"
 
 
@@ -137,6 +140,8 @@ def _check_finite(table: Table, columns: Sequence[Column]) -> None:
 
 
 def _check_ids(table: Table, column: str) -> None:
+    if table.ids[-1].lower() in _SUMMARY_ROWS:
+        table.refuse([len(table) - 1], column, "This looks like a summary under the table. Remove it, or rename it.")
     distinct = set(table.ids)
     if "" in distinct:
         table.refuse((row for row, id in enumerate(table.ids) if not id), column, "The row has no id.")

@@ -54,9 +54,13 @@ class Schema:
     def _names(self) -> Counter[str]:
         return Counter(normalised(column.name) for column in self.wanted)
 
+    @cached_property
+    def landmarks(self) -> set[str]:
+        """The names that mark a header. With optional ones among them, a second table lower down could win."""
+        return {normalised(column.name) for column in self.wanted if column.required} or set(self._names)
+
     def recognises(self, cells: Sequence[object]) -> int:
-        """How many of the wanted columns a row names."""
-        return len(self._names.keys() & {normalised(cell) for cell in cells if isinstance(cell, str)})
+        return len(self.landmarks & {normalised(cell) for cell in cells if isinstance(cell, str)})
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class Dispatch:
 
 def _parse(body: bytes, query: dict[str, str]) -> tuple[_Options, Source | None]:
     if not _JSON_OBJECT.match(body):
-        return _Options.model_validate(query), body or None
+        return _Options.model_validate(query), body
     try:
         fields = json_document.decode(body, _Body)
     except ValueError as error:

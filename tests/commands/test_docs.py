@@ -1,0 +1,56 @@
+"""The docs' examples, run as written against a real server."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import servers
+from tiltcert import errors
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_examples_run():
+    (curl,) = (block for block in blocks("README.md", "sh") if "curl" in block)
+    pages = {
+        "README.md": "['c",
+        "docs/lims.md": "True",
+        "docs/other-models.md": "'certified'",
+        "docs/rounds.md": "Round 3",
+    }
+    with servers.tiltcert() as server:
+        environment = os.environ | {
+            "TILTCERT_URL": server.url,
+            "TILTCERT_API_KEY": server.key,
+            "TILTCERT_HOME": str(server.home),
+        }
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+        def output(*command):
+            done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            return done.stdout
+
+        assert output("bash", "-c", curl).count(",true,") > 30
+        for page, expected in pages.items():
+            (script,) = blocks(page, "python")
+            assert expected in output(sys.executable, "-c", script)
+
+
+def test_links_lead_somewhere_and_every_error_code_is_documented():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            if anchor:
+                assert anchor in [
+                    title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+                ]
+    guide = (ROOT / "docs/api.md").read_text()
+    assert [code for code, status in errors.STATUS.items() if status != 500 and f"`{code}`" not in guide] == []
