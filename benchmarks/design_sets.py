@@ -47,7 +47,7 @@ def campaign(terms, colour, size, rng):
 
 
 def trials(colour, size, inverse_temperature, count):
-    """(3, count): covered, width and prediction. As the authors do, a response counts as its nearest grid value."""
+    """(3, count): covered, width and prediction. A response counts as its nearest grid value."""
     rng, terms, results = np.random.default_rng([size, inverse_temperature, len(colour)]), library(), []
     with threadpool_limits(1):
         for _ in range(count):

@@ -44,7 +44,9 @@ class Tally:
         rows = []
         for name, figure in paper.items():
             digits = 1 if np.nanmean(self._values[name]) > 5 else 3
-            rows.append([name, "–" if figure is None else f"{figure:.{digits}f}", with_error(self._values[name], digits)])
+            rows.append(
+                [name, "–" if figure is None else f"{figure:.{digits}f}", with_error(self._values[name], digits)]
+            )
         print_table(["Figure", "Paper", "Ours"], rows)
 
 
@@ -64,8 +66,12 @@ SUPERCONDUCTORS = {
 }
 STRESS = {
     **{f"`{method}`: T̂": figure for method, figure in {"validation": 0.138, "ess": 0.285, "grid": 0.352}.items()},
-    **{"`pooled`, λ = 0.5: T̂": 0.315, "`pooled`, λ = 0.6: T̂": 0.357},
-    **{f"`fixed`, α = {alpha}: certified": figure for alpha, figure in zip(ALPHAS, (0.003, 0.167, 0.237, 0.285), strict=True)},
+    "`pooled`, λ = 0.5: T̂": 0.315,
+    "`pooled`, λ = 0.6: T̂": 0.357,
+    **{
+        f"`fixed`, α = {alpha}: certified": figure
+        for alpha, figure in zip(ALPHAS, (0.003, 0.167, 0.237, 0.285), strict=True)
+    },
     **each("μ ≥ τ", false_among_certified=0.590),
     **each("`uniform`", false_among_certified=0.227),
     **each("`fixed`, α = 0.1", false_among_certified=0.004, coverage=0.990, coverage_among_certified=None),
@@ -79,7 +85,12 @@ def run_superconductors(client, seed, tally):
     study = superconductors(seed)
     truth, threshold = study.candidates[RESPONSE].to_numpy(), study.threshold
     tally.add_rule("μ ≥ τ", study.model.predict(study.candidates[study.features]) >= threshold, truth, threshold)
-    for method, score in {"uniform": "clipped", "validation": "residual", "pooled": "residual", "auto": "clipped"}.items():
+    for method, score in {
+        "uniform": "clipped",
+        "validation": "residual",
+        "pooled": "residual",
+        "auto": "clipped",
+    }.items():
         calibrated = study.calibrate(client, f"{method}-{seed}", method=method, temperature_bounds=PAPER_RANGE)
         tally.add(f"`{method}`: T̂", calibrated["weights"]["temperature"])
         tally.add_certificate(f"`{method}`", client.certify(calibrated, threshold, fdr=0.1, fdr_score=score), truth)
@@ -91,10 +102,15 @@ def stress_designs(x, prefix, rng):
     def bump(centre, width):
         return np.exp(-((x - centre) ** 2) / (2 * width**2))
 
-    truth, beyond = 1.15 + 0.65 * bump(1.85, 0.28) - 0.80 * bump(2.58, 0.32) + 0.05 * np.sin(3 * x), np.maximum(x - 1.5, 0)
+    truth, beyond = (
+        1.15 + 0.65 * bump(1.85, 0.28) - 0.80 * bump(2.58, 0.32) + 0.05 * np.sin(3 * x),
+        np.maximum(x - 1.5, 0),
+    )
     mu = truth + 0.08 * np.sin(4 * x) + 0.14 * beyond + 1.25 * bump(2.58, 0.38)
     sigma, measured = 0.08 + 0.22 * beyond + 0.12 * bump(2.60, 0.35), truth + rng.normal(0, 0.05, len(x))
-    return pd.DataFrame({"id": [f"{prefix}{row}" for row in range(len(x))], "x": x, "mu": mu, "sigma": sigma, "y": measured})
+    return pd.DataFrame(
+        {"id": [f"{prefix}{row}" for row in range(len(x))], "x": x, "mu": mu, "sigma": sigma, "y": measured}
+    )
 
 
 def run_stress(client, seed, tally):
@@ -111,12 +127,19 @@ def run_stress(client, seed, tally):
 
     def opened(calibration, **tables):
         study = client.create_study(response, features=["x"])
-        for role, table in {"calibration": calibration, "validation": validation, "candidates": candidates, **tables}.items():
+        for role, table in {
+            "calibration": calibration,
+            "validation": validation,
+            "candidates": candidates,
+            **tables,
+        }.items():
             client.put_table(study, role, table.drop(columns="y"))
         return study
 
     def calibrated(calibration, **recipe):
-        study = client.freeze(opened(calibration), held_out=True, reuse_calibration=True, temperature_bounds=PAPER_RANGE, **recipe)
+        study = client.freeze(
+            opened(calibration), held_out=True, reuse_calibration=True, temperature_bounds=PAPER_RANGE, **recipe
+        )
         return client.add_responses(study, calibration, column="y")
 
     small, large = history(80, "h"), history(1600, "l")
@@ -141,7 +164,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--stress-seeds", type=int, default=200)
     options = parser.parse_args()
-    for run, seeds, paper in ((run_superconductors, options.seeds, SUPERCONDUCTORS), (run_stress, options.stress_seeds, STRESS)):
+    for run, seeds, paper in (
+        (run_superconductors, options.seeds, SUPERCONDUCTORS),
+        (run_stress, options.stress_seeds, STRESS),
+    ):
         tally = Tally()
         with servers.tiltcert() as server, server.client() as client:
             for seed in range(seeds):

@@ -44,7 +44,7 @@ class Campaign:
     candidates: Designs
     calibration_responses: np.ndarray
     candidate_responses: np.ndarray
-    threshold: float
+    training_responses: np.ndarray
 
 
 def settings():
@@ -115,4 +115,4 @@ def _campaign(model, x, parts, training_responses, *responses):
             return Designs.of(x[rows], *model.predict(x[rows], return_std=True))
         return Designs.of(x[rows], model.predict(x[rows]))
 
-    return Campaign(*map(designs, parts), *responses, float(np.quantile(training_responses, 0.8)))
+    return Campaign(*map(designs, parts), *responses, training_responses)

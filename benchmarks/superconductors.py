@@ -25,15 +25,17 @@ class Superconductors:
     def designs(self, part):
         return part[["id", *self.features]]
 
-    def fresh(self, count, rng):
+    def fresh(self, count, rng, temperature=10):
         """New designs from the same proposal: pool rows drawn again, each nudged so that none was frozen."""
-        weights = np.exp(self.model.predict(self.pool[self.features]) / 10)
+        weights = np.exp(self.model.predict(self.pool[self.features]) / temperature)
         drawn = self.pool[self.features].iloc[rng.choice(len(weights), count, p=weights / weights.sum())]
         nudged = (drawn * (1 + 1e-7 * rng.standard_normal(drawn.shape))).round(8)
         return nudged.set_axis(pd.Index([f"n{row}" for row in range(count)], name="id")).reset_index()
 
-    def calibrate(self, client, name, *, candidates=None, **recipe):
-        study = client.create_study(RESPONSE, client.upload_surrogate(self.model), name=name, unit="K")
+    def calibrate(self, client, name, *, model=None, candidates=None, **recipe):
+        study = client.create_study(
+            RESPONSE, client.upload_surrogate(self.model if model is None else model), name=name, unit="K"
+        )
         client.put_table(study, "training", self.training[["id"]])
         client.put_table(study, "validation", self.designs(self.validation))
         client.put_table(study, "calibration", self.designs(self.calibration))

@@ -1,6 +1,6 @@
 """Do the promises hold? Coverage and false discovery rate for each setting and weight method.
 
-python -m benchmarks.validity [--seeds 40] [--first-seed 1000] [--only TEXT] [--jobs 2]
+python -m benchmarks.validity [--seeds 40] [--first-seed 1000] [--quantile 0.8] [--only TEXT] [--jobs 2]
 """
 
 import argparse
@@ -21,12 +21,12 @@ METHODS = {"uniform": "clipped", "pooled": "residual", "auto": "clipped"}
 FIGURES = {"coverage": 3, "among bounded": 2, "certified": 2, "FDR": 3, "true hits": 1}
 
 
-def trial(campaign, method, xi):
+def trial(campaign, method, xi, quantile):
     """FIGURES for one campaign."""
     weights = fit_weights(Recipe(method), campaign.calibration, campaign.candidates, validation=campaign.validation)
     calibration = Calibration(frozen(campaign.calibration, weights.calibration), campaign.calibration_responses)
     candidates, truth = frozen(campaign.candidates, weights.candidates), campaign.candidate_responses
-    threshold = campaign.threshold
+    threshold = float(np.quantile(campaign.training_responses, quantile))
     verdicts = calibration.judge(candidates, threshold=threshold, alpha=LEVEL)
     _, selected = select(calibration, candidates, threshold=threshold, fdr=LEVEL, score=METHODS[method], xi=xi)
     # A response that ties with its bound is covered, whichever way the subtraction rounded.
@@ -40,11 +40,11 @@ def trial(campaign, method, xi):
     ]
 
 
-def run(setting, seeds, methods=METHODS):
+def run(setting, seeds, methods=METHODS, quantile=0.8):
     """Method → (figure, seed)."""
     with threadpool_limits(1):
         campaigns = [(settings()[setting](seed), np.random.default_rng([seed, 1]).random()) for seed in seeds]
-        return {method: np.array([trial(one, method, xi) for one, xi in campaigns]).T for method in methods}
+        return {method: np.array([trial(one, method, xi, quantile) for one, xi in campaigns]).T for method in methods}
 
 
 def misses_target(figures):
@@ -69,12 +69,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--quantile", type=float, default=0.8, help="of the training responses: the threshold")
     parser.add_argument("--only", default="")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     names = [name for name in settings() if options.only in name]
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    results = dict(zip(names, Parallel(options.jobs)(delayed(run)(name, seeds) for name in names), strict=True))
+    results = dict(
+        zip(
+            names,
+            Parallel(options.jobs)(delayed(run)(name, seeds, quantile=options.quantile) for name in names),
+            strict=True,
+        )
+    )
 
     header = ["Weights", "Worst coverage", "Worst FDR", "Settings off target", "Certified", "True hits"]
     print_table(header, [summary(results, method) for method in METHODS])
