@@ -17,6 +17,7 @@ from tiltcert.errors import TiltcertError
 
 VERSION = 1
 
+_UNCHANGED = {str, bool, type(None)}
 _encoder = msgspec.msgpack.Encoder(order="sorted")
 
 
@@ -41,7 +42,7 @@ def canonical_columns(columns: dict[str, list[Any]]) -> bytes:
 def _with_floats(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
-        return {key: item if type(item) is str else _with_floats(item) for key, item in value.items()}
+        return {key: item if type(item) in _UNCHANGED else _with_floats(item) for key, item in value.items()}
     if kind is float or kind is int:
         return value + 0.0  # which also makes −0.0 into 0.0, as JavaScript writes it
     return [_with_floats(item) for item in value] if kind is list or kind is tuple else value

@@ -77,8 +77,12 @@ def test_novelty_equals_its_definition(binary):
     reference, rows = (rng.random((count, 40)) for count in (300, 600))
     if binary:
         reference, rows = (reference < 0.1) * 1.0, (rows < 0.1) * 1.0
-    expected = [1 - max(a @ b / (a @ a + b @ b - a @ b) if a.any() or b.any() else 1 for b in reference) for a in rows]
-    assert Neighbours(reference).novelty(rows) == pytest.approx(expected, abs=1e-12)
+    folds, own = rng.integers(5, size=300), rng.integers(5, size=600)
+    expected = [
+        1 - max(a @ b / (a @ a + b @ b - a @ b) if a.any() or b.any() else 1 for b in reference[folds != fold])
+        for a, fold in zip(rows, own, strict=True)
+    ]
+    assert Neighbours(reference, folds, 5).novelty(rows, own) == pytest.approx(expected, abs=1e-12)
 
 
 def test_auto_sees_a_shift_that_the_predictions_do_not_show():

@@ -42,6 +42,8 @@ def serve(host: str, port: int, workers: int) -> None:
             port=port,
             workers=workers,
             access_log=False,
+            server_header=False,
+            proxy_headers=False,
             log_config=_LOGGING,
         )
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -45,13 +45,12 @@ class Transport:
         progress: Progress | None = None,
     ) -> bytes:
         """The reply's body. A request that is not `repeatable` is retried only if it never left."""
-        accept = {"Accept": "application/x-ndjson"} if progress else {}
+        body = (content or b"") if json is None else encode(json)
+        headers = {**self._headers, **(headers or {}), "Content-Length": str(len(body))}
+        if progress:
+            headers["Accept"] = "application/x-ndjson"
         request = self._http.build_request(
-            method,
-            self._url + path,
-            content=content if json is None else encode(json),
-            params=_given(params or {}),
-            headers=self._headers | accept | dict(headers or {}),
+            method, self._url + path, content=_Pieces(body), params=_given(params or {}), headers=headers
         )
         attempt = 0
         while True:
@@ -92,6 +91,16 @@ class Transport:
                 paths.admin_key_file(paths.home()).read_text() if httpx.URL(self._url).host in _THIS_MACHINE else None
             )
         return None
+
+
+class _Pieces:
+    """httpx copies what is left of a body after each partial write, which for a large one takes seconds."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self._body[start : start + 2**20] for start in range(0, len(self._body), 2**20))
 
 
 class _Transient(Exception):

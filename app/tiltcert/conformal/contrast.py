@@ -32,7 +32,7 @@ class Contrast(msgspec.Struct, dict=True):
         both = stack(history, candidates)
         encoding = Encoding.fit(both)
         features, folds = encoding.apply(both), _folds(both)
-        inputs = _classifier_inputs(features, both)
+        inputs = _classifier_inputs(features, both.mu, both.sigma)
         is_candidate = np.arange(len(both)) >= len(history)
         classifiers = [_boost(inputs[folds != fold], is_candidate[folds != fold]) for fold in range(FOLDS)]
         low, width = features.min(axis=0), np.ptp(features, axis=0)
@@ -42,20 +42,19 @@ class Contrast(msgspec.Struct, dict=True):
     def measure(self, designs: Designs) -> Floats:
         """(2, n): the classifier's log odds, and the novelty."""
         features, folds = self.encoding.apply(designs), _folds(designs)
-        inputs = _classifier_inputs(features, designs)
         measures = np.empty((2, len(designs)))
-        for fold in set(folds.tolist()):
-            members = (folds == fold).nonzero()[0]
-            for block in blocks(len(members), 4096):
-                rows = inputs[members[block]]
-                measures[0, members[block]] = self.classifiers[fold].predict(rows)
-                measures[1, members[block]] = self._neighbours[fold].novelty((rows[:, :-2] - self.low) * self.scale)
+        for block in blocks(len(designs), 4096):
+            inputs = _classifier_inputs(features[block], designs.mu[block], designs.sigma[block])
+            for fold in set(folds[block].tolist()):
+                members = folds[block] == fold
+                measures[0, block][members] = self.classifiers[fold].predict(inputs[members])
+            measures[1, block] = self._neighbours.novelty((features[block] - self.low) * self.scale, folds[block])
         np.minimum(np.maximum(measures[0], -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT, out=measures[0])
         return measures
 
     @cached_property
-    def _neighbours(self) -> list[Neighbours]:
-        return [Neighbours(self.history[self.history_folds != fold]) for fold in range(FOLDS)]
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.history, self.history_folds, FOLDS)
 
 
 def _folds(designs: Designs) -> Integers:
@@ -63,8 +62,8 @@ def _folds(designs: Designs) -> Integers:
     return (keys % FOLDS).astype(np.int64)
 
 
-def _classifier_inputs(features: Floats, designs: Designs) -> Floats:
-    return np.concatenate([features, designs.mu[:, None], designs.sigma[:, None]], axis=1)
+def _classifier_inputs(features: Floats, mu: Floats, sigma: Floats) -> Floats:
+    return np.concatenate([features, mu[:, None], sigma[:, None]], axis=1)
 
 
 def _boost(inputs: Floats, is_candidate: np.ndarray) -> trees.Forest:

@@ -55,7 +55,7 @@ def from_arrow(layout: Layout, table: pa.Table) -> Cells:
     for column, values in zip(layout.columns, columns, strict=True):
         if column.kind == "text":
             cells.text[column.name] = [as_text(value) for value in values.to_pylist()]
-        elif pa.types.is_large_string(values.type):
+        elif not _is_numeric(values):
             cells.written[column.name] = values
             next(slots)
         else:
@@ -63,11 +63,18 @@ def from_arrow(layout: Layout, table: pa.Table) -> Cells:
     return cells
 
 
+def _is_numeric(values: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_floating(values.type) or pa.types.is_integer(values.type))
+
+
 def _tidy(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+    if _is_numeric(values):
         return values
-    text = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
+    text = values if pa.types.is_string(values.type) else values.cast(pa.large_string())
+    # Most columns need no tidying, and keeping those as they are halves the memory of a large table.
+    trimmed = pc.utf8_trim_whitespace(text)
+    text = text if trimmed.equals(text) else trimmed
+    return pc.if_else(empty, None, text) if pc.any(empty := pc.equal(text, "")).as_py() else text
 
 
 def as_text(value: object) -> str | None:

@@ -31,7 +31,8 @@ def read(data: bytes, schema: Schema) -> Cells:
     data = _as_utf8(data)
     # The whole of the head is tried with each separator: a `sep=` line is then just another title.
     head = data[: limits.SETTINGS_BYTES].splitlines(keepends=True)[:ROWS_ABOVE_HEADER]
-    header = max((_header(head, separator, schema) for separator in _SEPARATORS), key=lambda found: found.fit)
+    present = [separator for separator in _SEPARATORS if any(separator.encode() in line for line in head)]
+    header = max((_header(head, separator, schema) for separator in present or ","), key=lambda found: found.fit)
     layout = match(schema, tuple(header.names))
     table = _rows(data, header, layout.positions)
     if b'"' in data:

@@ -6,6 +6,7 @@ from itertools import compress
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from tiltcert import limits
 from tiltcert.arrays import Flags, Text
@@ -52,17 +53,20 @@ def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> 
     return table
 
 
-def _cells(source: Source, schema: Schema, dialect: Dialect) -> Cells:
-    # Told apart by content: curl and many LIMS send whatever Content-Type they like.
-    if not isinstance(source, bytes):
-        return json_rows.read(source, schema)
+def opened(upload: bytes) -> Source:
+    """Decompressed, and split into rows if it is JSON."""
     try:
-        data = decompressed(source)
-        rows = json_document.decode(data, list[msgspec.Raw]) if _JSON.match(data) else None
+        data = decompressed(upload)
+        return json_document.decode(data, list[msgspec.Raw]) if _JSON.match(data) else data
     except ValueError as error:
         raise unreadable(f"The table cannot be read: {error}. As JSON it is a list of objects.") from error
-    if rows is not None:
-        return json_rows.read(rows, schema)
+
+
+def _cells(source: Source, schema: Schema, dialect: Dialect) -> Cells:
+    # Told apart by content: curl and many LIMS send whatever Content-Type they like.
+    data = opened(source) if isinstance(source, bytes) else source
+    if not isinstance(data, bytes):
+        return json_rows.read(data, schema)
     if data.startswith(b"PK\x03\x04"):
         return workbook.read(data, schema, dialect.sheet)
     if data.startswith(b"PAR1") and b"\0" in data:
@@ -100,6 +104,7 @@ def _parse_written(table: Table, cells: Cells, dialect: Dialect) -> None:
         np.fmax(values, parsed.values, out=values)
         for row in np.flatnonzero(parsed.unreadable)[:MOST_ERRORS]:
             faults.append(table.fault(row, name, _why(text[row].as_py(), kinds[name], parsed.ambiguous[row])))
+    pa.default_memory_pool().release_unused()
     if faults:
         raise invalid(sorted(faults, key=lambda fault: fault["row"] or 0))
     if not table.text.keys().isdisjoint(table.numeric):

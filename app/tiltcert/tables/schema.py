@@ -60,7 +60,7 @@ class Schema:
         return {normalised(column.name) for column in self.wanted if column.required} or set(self._names)
 
     def recognises(self, cells: Sequence[object]) -> int:
-        return len(self.landmarks & {normalised(cell) for cell in cells if isinstance(cell, str)})
+        return len(self.landmarks & {normalised(cell) for cell in cells if isinstance(cell, str) and len(cell) < 1000})
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tiltcert.plates import FileOptions
 from tiltcert.store.keys import Role
 from tiltcert.studies.calibrated import CertifyOptions
 from tiltcert.tables import Source, json_document
+from tiltcert.tables.reader import opened
 
 router = guarded_router("Certificates")
 
@@ -96,7 +97,7 @@ class Dispatch:
 
 def _parse(body: bytes, query: dict[str, str]) -> tuple[_Options, Source | None]:
     if not _JSON_OBJECT.match(body):
-        return _Options.model_validate(query), body
+        return _Options.model_validate(query), opened(body) if body.startswith(b"[") else body
     try:
         fields = json_document.decode(body, _Body)
     except ValueError as error:

@@ -32,7 +32,7 @@ async def sign_in(request: Request, store: Store) -> Response:
     if (session := await run_in_threadpool(store.keys.open_session, form.get("key", [""])[0].strip())) is None:
         raise TiltcertError("unauthorized", "That key is not valid.")
     response = RedirectResponse("/", 303)
-    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    secure = request.headers.get("origin", "").startswith("https:")
     response.set_cookie(SESSION_COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
     return response
 
