@@ -44,26 +44,16 @@ class Extension:
         return receipt
 
 
+def _identity(record: Record) -> dict[str, Any]:
+    kind, id, version = record.version
+    return {"kind": kind, "id": id, "version": version, "format": FORMAT, "claim": record.claim}
+
+
 def _summary(record: Record) -> dict[str, Any]:
-    return {
-        "kind": record.version.kind,
-        "id": record.version.id,
-        "version": record.version.number,
-        "format": FORMAT,
-        "claim": record.claim,
-        "digest": record_digest(record.document, record.payload),
-        "blobs": [blob.digest for blob in record.blobs],
-    }
+    digest = record_digest(record.document, record.payload)
+    return _identity(record) | {"digest": digest, "blobs": [blob.digest for blob in record.blobs]}
 
 
 def _row(record: Record, receipt: Receipt | None) -> dict[str, Any]:
-    return {
-        "kind": record.version.kind,
-        "id": record.version.id,
-        "version": record.version.number,
-        "format": FORMAT,
-        "claim": record.claim,
-        "receipt": receipt and msgspec.json.encode(receipt),
-        "document": record.document,
-        "payload": record.payload,
-    }
+    signed = receipt and msgspec.json.encode(receipt)
+    return _identity(record) | {"receipt": signed, "document": record.document, "payload": record.payload}
