@@ -49,7 +49,7 @@ def read_plate(
         )
     except TiltcertError as error:
         if error.errors and error.errors[0]["detail"] == MISSING_COLUMN:
-            advice = " If the export has other headers, name them with column= and id_column=."
+            advice = " If the export has other headers, name them with id_column= and column=."
             raise TiltcertError(error.code, error.detail + advice, error.errors) from None
         raise
 

@@ -98,6 +98,9 @@ def open_certificate(document: bytes) -> tuple[Receipt, str]:
         if any(row.keys() != results[0].keys() for row in results):
             raise ValueError("its results differ in their fields")
         return receipt, content_digest(header, canonical({name: [row[name] for row in results] for name in results[0]}))
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        why = "This is not JSON. Get the signed certificate with `tiltcert export ID --out certificate.json`."
+        raise TiltcertError("not-verified", why) from error
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise TiltcertError("not-verified", f"This is not a whole certificate ({error!r}).") from error
 
@@ -106,7 +109,7 @@ def verify(document: bytes, public_key: Ed25519PublicKey) -> Receipt:
     receipt, content = open_certificate(document)
     if receipt.key_id != key_id(public_key):
         raise TiltcertError(
-            "not-verified", f"The receipt names another key. Get it from GET /public-key?id={receipt.key_id}"
+            "not-verified", f"The receipt names another key. Get it with `tiltcert keys public {receipt.key_id}`."
         )
     if not is_signed(receipt, content, public_key):
         raise TiltcertError("not-verified", "The certificate has changed since it was signed.")

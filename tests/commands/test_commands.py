@@ -1,4 +1,5 @@
 import re
+import socket
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from tests.support import Lab, command
 def test_the_demo_shows_the_surrogate_going_wrong_and_certification_not(tmp_path):
     output = command("demo", home=tmp_path / "unused", database_url="postgresql://127.0.0.1:1/unused").stdout
     assert "simulated" in output
+    assert "Certified but not selected" in output
     (naive, naive_missed), (made, missed) = (
         map(int, re.search(rf"{rule} +(\d+) +(\d+)", output).groups()) for rule in ("its word", "the certified")
     )
@@ -151,3 +153,18 @@ def test_design_sweeps_proposes_and_reports(tmp_path):
     assert "plot-tradeoff" in (tmp_path / "r.html").read_text()
     (tmp_path / "key.pem").write_text(command("keys", "public", home=tmp_path / "home").stdout)
     command("verify", "c.json", "--public-key", "key.pem", cwd=tmp_path)
+
+
+def test_mistakes_are_caught_before_anything_is_made(tmp_path):
+    (tmp_path / "t.csv").write_text("id,mu\n")
+    here = {"cwd": tmp_path, "home": tmp_path / "typo"}
+    certify = ["certify", "--calibration=t.csv", "--candidates=t.csv", "--response=y", "--threshold=1", "--held-out"]
+    assert "give 0.1" in command(*certify, "--fdr=10", expect=2, **here).stderr
+    assert ".csv or .json" in command(*certify, "--out=results.xlsx", expect=2, **here).stderr
+    assert "no database" in command("keys", "public", expect=1, **here).stderr
+    assert not (tmp_path / "typo").exists()
+
+
+def test_a_busy_port_is_a_failure(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in command("serve", "--port", taken.getsockname()[1], home=tmp_path, expect=1).stderr

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from scipy.stats import ks_2samp
 
 from benchmarks import validity
 from tiltcert.arrays import pack, unpack
-from tiltcert.conformal import drift, overlap, temperature
+from tiltcert.conformal import auto, drift, overlap, temperature
 from tiltcert.conformal.bounds import effective_size, normalised_weights
 from tiltcert.conformal.designs import Designs
 from tiltcert.conformal.novelty import Neighbours
@@ -83,6 +84,17 @@ def test_novelty_equals_its_definition(binary):
         for a, fold in zip(rows, own, strict=True)
     ]
     assert Neighbours(reference, folds, 5).novelty(rows, own) == pytest.approx(expected, abs=1e-12)
+
+
+def test_the_logistic_fit_has_exactly_the_stated_penalty():
+    rng = np.random.default_rng(0)
+    columns, labels = rng.normal(size=(40, 3)), rng.random(40) < 0.3
+
+    def loss(beta):
+        odds = beta[0] + columns @ beta[1:]
+        return (np.logaddexp(0, odds) - labels * odds).sum() + beta[1:] @ beta[1:] / 2
+
+    assert auto._ridge_logistic(columns, labels) == pytest.approx(minimize(loss, np.zeros(4)).x[1:], abs=1e-5)
 
 
 def test_auto_sees_a_shift_that_the_predictions_do_not_show():

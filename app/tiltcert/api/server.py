@@ -1,6 +1,7 @@
 """Running the application: as a service, or for the length of one command."""
 
 import gc
+import logging
 import os
 import socket
 import sys
@@ -23,7 +24,8 @@ _LOGGING = {
     "formatters": {"json": {"()": "tiltcert.api.telemetry.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "loggers": {
-        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False} for name in ("tiltcert", "uvicorn")
+        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False}
+        for name in ("tiltcert", "uvicorn", "py.warnings")
     },
 }
 
@@ -52,6 +54,7 @@ def worker() -> FastAPI:
     store = Store(Settings())
     store.prepare()
     app = create_app(store)
+    logging.captureWarnings(True)
     # Loaded now, or the first freeze and the first report would wait for them.
     for module in ("sklearn.ensemble", "sklearn.linear_model", "tiltcert.reports.plots"):
         import_module(module)

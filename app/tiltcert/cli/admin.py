@@ -9,6 +9,7 @@ import typer
 
 from tiltcert import paths
 from tiltcert.cli import connection, terminal
+from tiltcert.errors import TiltcertError
 
 keys = typer.Typer(help="API keys, and the key that signs receipts.", no_args_is_help=True)
 
@@ -22,7 +23,11 @@ def serve(
     from tiltcert.api import server
 
     with connection.reachable_database():
-        server.serve(host, port, workers)
+        try:
+            server.serve(host, port, workers)
+        except SystemExit as stopped:
+            if stopped.code:  # uvicorn's own status would read as "nothing certified"
+                raise TiltcertError("misconfigured", f"The server did not start. Is port {port} in use?") from None
 
 
 def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder.")]) -> None:

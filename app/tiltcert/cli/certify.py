@@ -27,7 +27,7 @@ def certify(
     out: flags.Out = None,
     report: flags.Report = None,
     alpha: flags.Alpha = 0.1,
-    fdr: Annotated[float | None, Option(help="Also select a set with this false discovery rate.")] = None,
+    fdr: flags.Fdr = None,
     fdr_score: Annotated[str, Option(help="clipped or residual.")] = "clipped",
     goal: flags.Goal = "maximize",
     unit: flags.Unit = None,
@@ -64,7 +64,7 @@ def certify(
         raise typer.BadParameter(
             "give --training FILE, or attest with --held-out that the calibration rows were unseen"
         )
-    with connection.client() as client:
+    with connection.client(may_start_home=True) as client:
         with terminal.steps() as on_step:
             certificate = client.run_study(
                 response=response,

@@ -10,11 +10,12 @@ from tiltcert.errors import TiltcertError
 
 if TYPE_CHECKING:
     from tiltcert.client import Client
+    from tiltcert.settings import Settings
     from tiltcert.store import Store
 
 
 @contextmanager
-def client() -> Iterator["Client"]:
+def client(*, may_start_home: bool = False) -> Iterator["Client"]:
     """Of the server at TILTCERT_URL, or else of one that runs in the home folder for the length of the command."""
     from tiltcert.client import Client
 
@@ -27,6 +28,8 @@ def client() -> Iterator["Client"]:
     from tiltcert.settings import Settings
 
     settings = Settings()
+    if not may_start_home:
+        _require_database(settings)
     place = "the database at TILTCERT_DATABASE_URL" if settings.database_url else settings.home
     terminal.note(f"TILTCERT_URL is not set, so this works in {place}")
     key = os.environ.get("TILTCERT_API_KEY") or os.environ.get("TILTCERT_ADMIN_KEY")
@@ -43,15 +46,18 @@ def store() -> Iterator["Store"]:
     from tiltcert.store import Store
 
     settings = Settings()
-    if not settings.database_url and not settings.sqlite_file.exists():
-        raise TiltcertError(
-            "misconfigured",
-            f"There is no database in {settings.home}. Set TILTCERT_HOME or TILTCERT_DATABASE_URL.",
-        )
+    _require_database(settings)
     with reachable_database(), closing(Store(settings)) as opened:
         if not sa.inspect(opened.engine).has_table("head"):
             raise TiltcertError("misconfigured", "The database holds no tiltcert tables. `tiltcert serve` makes them.")
         yield opened
+
+
+def _require_database(settings: "Settings") -> None:
+    """A mistyped home must not become a new one, with keys of its own."""
+    if not settings.database_url and not settings.sqlite_file.exists():
+        why = f"There is no database in {settings.home}. Set TILTCERT_HOME, or run `tiltcert serve` to make one."
+        raise TiltcertError("misconfigured", why)
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def design(
     inputs = repr([response, columns, penalty, degree, goal, unit, id_column]).encode()
     name = name or "design-" + hashlib.sha256(b"\0".join([inputs, *tables])).hexdigest()[:12]
 
-    with connection.client() as client:
+    with connection.client(may_start_home=True) as client:
         problem = client.create_design_problem(
             response, columns, penalty, degree, name=name, id_column=id_column, goal=goal, unit=unit
         )

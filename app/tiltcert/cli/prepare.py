@@ -81,7 +81,7 @@ def train(
 
     terminal.say(
         f"Fitted on {len(rows.responses):,} rows and {rows.features.shape[1]:,} features: "
-        f"{quoted(list(rows.features), 12)}."
+        f"{quoted(list(rows.features), 500)}."
     )
     terminal.say("Each must be known before a design is made. Leave out any that is not, with --exclude.")
     for remark in rows.remarks:

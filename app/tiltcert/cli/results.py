@@ -23,6 +23,8 @@ def show(client: "Client", certificate: "Certificate") -> None:
     terminal.print_table(header, rows, numeric=range(1, 4))
     if (hidden := len(certificate["results"]) - len(rows)) > 0:
         terminal.say(f"… and {hidden:,} more, which --out FILE.csv saves.")
+    if remark := wording.which_to_order(certificate["results"]):
+        terminal.say(remark)
     if not certificate["summary"]["certified"] and certificate["threshold"] is not None:
         advice = client.advice(certificate)
         terminal.say(" ".join(advice["explanation"]))

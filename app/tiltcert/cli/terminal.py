@@ -73,4 +73,4 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-        bar.update(task, completed=bar.tasks[0].total or 0)
+        bar.update(task, completed=(total := bar.tasks[0].total or 1), total=total)

@@ -68,7 +68,7 @@ class Client(Routes):
                     without_responses(tables["calibration"], study, Dialect(**of_file), replicates=replicates),
                 )
 
-        on_step("Loading the surrogate")
+        on_step("Opening the study")
         study = self._study_for(response, artifact, naming, _digest(response, naming, recipe, tables), put_calibration)
         for role, table in tables.items():
             on_step(f"Reading the {role} table")

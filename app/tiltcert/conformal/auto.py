@@ -90,7 +90,7 @@ def _hats(values: Floats, knots: Floats) -> Floats:
 
 def _ridge_logistic(columns: Floats, labels: Flags) -> Floats:
     """Coefficients under a penalty of ½β² each, beside a free constant. Scale a column to vary its penalty."""
+    # That penalty is scikit-learn's default, whose parameter is being renamed.
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=1.0, solver="newton-cg", tol=1e-9, max_iter=500)
-    return np.asarray(model.fit(columns, labels).coef_[0])
+    return np.asarray(LogisticRegression(solver="newton-cg", tol=1e-9, max_iter=500).fit(columns, labels).coef_[0])

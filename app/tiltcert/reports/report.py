@@ -41,7 +41,7 @@ def certificate_report(
     if evaluation:
         figures["coverage"] = plots.coverage(evaluation["levels"])
 
-    results = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    results = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return render(
         "certificate.html",
         certificate=header,
@@ -50,6 +50,7 @@ def certificate_report(
         warnings=wording.warnings(header),
         advice=advice,
         candidates=wording.candidate_table(header, results, _ROWS_SHOWN),
+        which_to_order=wording.which_to_order(results),
         figures=figures,
         tradeoff=wording.tradeoff_table(tradeoff) if tradeoff else None,
         evaluation=evaluation,

@@ -72,6 +72,16 @@ def warnings(header: Fields) -> list[str]:
     return [_WARNINGS[code] for code in header["warnings"]] + failed
 
 
+def which_to_order(results: Iterable[Fields]) -> str | None:
+    """Said where the selected set leaves out certified candidates, which otherwise looks like a mistake."""
+    if not (left_out := sum(row["certified"] and not row.get("selected", True) for row in results)):
+        return None
+    return (
+        f"Certified but not selected: {left_out:,}. The two are separate tests, and selection asks more of a candidate "
+        "that few measured designs resemble. To hold the false discovery rate, order the selected set as it is."
+    )
+
+
 def candidate_table(header: Fields, results: Iterable[Fields], most: int) -> Cells:
     """The best `most`: by bound, and then those without one by prediction."""
     sign, field, threshold = direction(header), bound_field(header), header["threshold"]

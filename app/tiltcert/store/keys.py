@@ -89,7 +89,7 @@ class ApiKeys:
 
     def revoke(self, id: str, actor: str) -> None:
         if (row := self._read.record(_KIND, id)) is None:
-            raise TiltcertError("not-found", f"There is no key {quoted([id])}. GET /keys lists them.")
+            raise TiltcertError("not-found", f"There is no key {quoted([id])}. Give its id, from the list of keys.")
         if (key := _unrevoked(row)) is None:
             return
         admins = [other.id for other in self.all() if other.role == "admin" and not other.revoked_at and other.id != id]

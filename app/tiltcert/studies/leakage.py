@@ -6,7 +6,7 @@ import numpy as np
 
 from tiltcert.arrays import Flags, Keys, unpack
 from tiltcert.certificates.outcomes import Outcomes
-from tiltcert.errors import CellError, TiltcertError
+from tiltcert.errors import CellError, TiltcertError, quoted
 from tiltcert.store import Store
 from tiltcert.studies.artifacts import load_surrogate
 from tiltcert.studies.design_tables import DesignTable
@@ -35,13 +35,16 @@ def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], 
 
 def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
     """The warnings that every certificate of the study will carry."""
-    held = np.concatenate([np.empty(0, np.uint64), *_held_records(store, study)])
-    reused = np.isin(calibration.record_keys(study), held)
+    records, reused, holders = calibration.record_keys(study), np.zeros(len(calibration), bool), []
+    for holder, held in _held_records(store, study):
+        if (shared := np.isin(records, held)).any():
+            reused |= shared
+            holders.append(holder)
     if request.reuse_calibration:
-        return ["calibration-reused"] if reused.any() else []
+        return ["calibration-reused"] if holders else []
     why = (
-        "The service already holds this record's response, so these weights could have been tuned to it. "
-        "Use fresh rows, or freeze with reuse_calibration: true."
+        f"The service already holds this record's response, in {quoted(holders, 3)}, so these weights could have "
+        "been tuned to it. Use fresh rows, or allow it with reuse_calibration: true."
     )
     _refuse(calibration, reused, why, "calibration-reused")
     return []
@@ -82,17 +85,17 @@ def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Ma
     )
 
 
-def _held_records(store: Store, study: Study) -> Iterator[Keys]:
+def _held_records(store: Store, study: Study) -> Iterator[tuple[str, Keys]]:
+    """With the name of the study, or the id of the certificate, that holds them."""
     others = (Study.model_validate_json(row.document) for row in store.read.latest(Study.kind))
     outcomes = (Outcomes.model_validate_json(row.document) for row in store.read.latest(Outcomes.kind))
-    held = [
-        (other.settings.response, other.responses.held_records)
-        for other in others
-        if other.responses and other.id != study.id
-    ]
-    held += [(measured.response, measured.held_records) for measured in outcomes if measured.held_records]
-    for digest in {digest for response, digest in held if normalised(response) == normalised(study.settings.response)}:
-        yield unpack(store.read.blob(digest), Keys)
+    held = [(o.settings.name or o.id, o.settings.response, o.responses.held_records) for o in others if o.responses]
+    held += [(measured.id, measured.response, measured.held_records) for measured in outcomes if measured.held_records]
+    wanted = normalised(study.settings.response)
+    for digest, holder in {
+        digest: holder for holder, response, digest in held if normalised(response) == wanted
+    }.items():
+        yield holder, unpack(store.read.blob(digest), Keys)
 
 
 def _refuse(calibration: DesignTable, rows: Flags, why: str, code: str) -> None:

@@ -126,6 +126,8 @@ def match(schema: Schema, header: tuple[str, ...]) -> Layout:
 
 def _missing_columns(absent: list[str], header: Sequence[str]) -> TiltcertError:
     faults = [CellError(row=None, id=None, column=name, detail=MISSING_COLUMN) for name in absent]
-    present = quoted([name for name in header if name.strip()], 12) or "none"
-    detail = f"The table has no column {quoted(absent)}. The columns found are {present}."
+    names = [name for name in header if name.strip()]
+    # A response is usually among the last columns of a wide table.
+    present = quoted(names, 12) if len(names) <= 12 else f"{quoted(names[:-4], 8)}, and last {quoted(names[-4:])}"
+    detail = f"The table has no column {quoted(absent)}. The columns found are {present or 'none'}."
     return TiltcertError("invalid-table", detail, faults[:MOST_ERRORS])

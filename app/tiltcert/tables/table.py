@@ -44,7 +44,7 @@ def invalid(faults: Sequence[CellError], code: str = "invalid-table") -> Tiltcer
     first = faults[0]
     places = [f"{part} {first[part]!r}"[:160] for part in ("row", "id", "column") if first[part] is not None]
     place = ", ".join(places)
-    others = " Other cells are at fault too." if len(faults) > 1 else ""
+    others = " There are more like it." if len(faults) > 1 else ""
     detail = f"{place[:1].upper()}{place[1:]}: {first['detail']}{others}" if place else first["detail"]
     return TiltcertError(code, detail, faults[:MOST_ERRORS])
 
