@@ -51,6 +51,11 @@ def page(rows: list[Row], options: PageOptions, item: Callable[[Row], Any]) -> d
     }
 
 
+def views(store: Store, kind: type[Study] | type[Problem], options: ListOptions) -> dict[str, Any]:
+    rows = store.read.latest(kind.kind, options.paging(store))
+    return page(rows, options, lambda row: kind.model_validate_json(row.document).view())
+
+
 def json(content: Any, status: int = 200) -> Response:
     return Response(_encoder.encode(content), status, media_type="application/json")
 

@@ -25,7 +25,7 @@ def back_up(settings: Settings, folder: Path) -> None:
         closing(sqlite3.connect(copy.sqlite_file)) as target,
     ):
         live.backup(target)
-    admin_keys = [paths.admin_key_file(home.expanduser()) for home in (settings.home, folder)]
+    admin_keys = [paths.admin_key_file(home) for home in (settings.home, copy.home)]
     for source, destination in ((settings.signing_key_path, copy.signing_key_path), admin_keys):
         if source.exists():
             write_private(destination, source.read_bytes())

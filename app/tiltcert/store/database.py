@@ -18,7 +18,7 @@ _START_UP_LOCK = 0x74696C74
 
 
 def connect(settings: Settings) -> sa.Engine:
-    settings.home.expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     # hide_parameters keeps responses and key hashes out of error messages, and so out of logs.
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 36}
     if settings.database_url is None:
@@ -68,7 +68,7 @@ def migrated(engine: sa.Engine, settings: Settings) -> Iterator[None]:
 def _start_up_lock(engine: sa.Engine, settings: Settings) -> Iterator[None]:
     if engine.name == "sqlite":
         # An empty second database is a file lock that works on every platform.
-        with closing(sqlite3.connect(settings.in_home("start-up.lock"), timeout=600)) as lock:
+        with closing(sqlite3.connect(settings.home / "start-up.lock", timeout=600)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
             yield
     else:

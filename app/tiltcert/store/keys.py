@@ -112,7 +112,7 @@ class ApiKeys:
             secret = settings.admin_key.get_secret_value().strip()
         else:
             secret = _new_secret()
-            write_private(paths.admin_key_file(settings.home.expanduser()), f"{secret}\n".encode())
+            write_private(paths.admin_key_file(settings.home), f"{secret}\n".encode())
         self.create("admin", "admin", "tiltcert", secret)
 
     def open_session(self, secret: str) -> str | None:

@@ -29,12 +29,11 @@ class Trail:
         self._latest: dict[tuple[str, str], int] = {}
         self._known_at: str | None = None
 
-    def append(self, entry: Entry) -> Receipt | None:
+    def append(self, entry: Entry) -> None:
         """Returns once the entry is durable, or raises a Conflict."""
         (outcome,) = self.submit([entry]).result()
         if isinstance(outcome, Conflict):
             raise outcome
-        return outcome
 
     def submit(self, entries: Sequence[Entry]) -> Future[list[Outcome]]:
         """Done once the entries are durable or refused. Unless a blob is large, it waits on no lock and no network.

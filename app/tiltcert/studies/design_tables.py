@@ -14,7 +14,7 @@ from tiltcert.errors import CellError
 from tiltcert.hashing import row_keys
 from tiltcert.orientation import orient
 from tiltcert.store import Store
-from tiltcert.studies.study import Role, Study
+from tiltcert.studies.study import Role, Study, StudySettings
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
 from tiltcert.tables import Column, Schema, Table, invalid
 from tiltcert.tables.schema import Kind
@@ -132,6 +132,11 @@ class DesignTable(msgspec.Struct, dict=True):
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def model_columns(settings: StudySettings) -> tuple[str, ...]:
+    """Those that a study's tables may carry beside the features."""
+    return MODEL_COLUMNS if settings.surrogate is None else ("log_weight",)
+
+
 def schema(study: Study, role: Role, *, also_needs: tuple[str, ...] = ()) -> Schema:
     ids_will_do = role == "training"
 
@@ -141,7 +146,7 @@ def schema(study: Study, role: Role, *, also_needs: tuple[str, ...] = ()) -> Sch
         return "text" if feature in study.text_features else "feature"
 
     columns = [Column(name, kind(name), required=not ids_will_do) for name in study.features]
-    for name in MODEL_COLUMNS if study.settings.surrogate is None else ("log_weight",):
+    for name in model_columns(study.settings):
         if name not in study.features and not (ids_will_do and (name != "mu" or study.features)):
             columns.append(Column(name, "number", required=name in ("mu", *also_needs) and not ids_will_do))
     if role == "calibration":

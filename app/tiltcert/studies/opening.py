@@ -11,7 +11,7 @@ from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob, new_id
 from tiltcert.studies import design_tables
 from tiltcert.studies.artifacts import Artifact
-from tiltcert.studies.design_tables import MODEL_COLUMNS, DesignTable
+from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.predictions import checked_surrogate
 from tiltcert.studies.study import Role, StoredTable, Study, StudySettings
 from tiltcert.tables import Dialect, Source, Table, read_table
@@ -20,7 +20,7 @@ from tiltcert.tables.numbers import NO_VALUE
 
 def create_study(store: Store, settings: StudySettings, actor: str) -> Study:
     features, text_features = _features(store, settings)
-    reserved = MODEL_COLUMNS if settings.surrogate is None else ("log_weight",)
+    reserved = design_tables.model_columns(settings)
     names = Counter([settings.id_column, settings.response, *features, *reserved])
     if repeated := [name for name, count in names.items() if count > 1]:
         why = f"The id column, the response, each feature and {quoted(reserved)} all need names of their own"

@@ -21,6 +21,10 @@ class Format(fields.Request):
     format: Literal["json", "csv", "html"] | None = None
 
 
+def accepted_form(request: Request) -> str:
+    return "csv" if "text/csv" in request.headers.get("accept", "") else "json"
+
+
 def rendered(certificate: Certificate, form: str) -> Response:
     id = certificate.header["id"]
     if form == "json":
@@ -44,7 +48,7 @@ def get_certificate(id: str, request: Request, store: Store, options: Annotated[
     """The same JSON for good. `format=csv` gives the results, and `format=html` a self-contained report."""
     if options.format == "html":
         return replies.html(reviews.report(store, reviews.review(store, id), navigation="signed_in" in request.scope))
-    form = options.format or ("csv" if "text/csv" in request.headers.get("accept", "") else "json")
+    form = options.format or accepted_form(request)
     return rendered(Certificate.get(store, id), form)
 
 

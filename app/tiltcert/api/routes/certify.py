@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tiltcert import shapes
 from tiltcert.api import problems
 from tiltcert.api.access import IDEMPOTENCY_KEY, admit, caller_of, guarded_router, needs
-from tiltcert.api.routes.certificates import rendered
+from tiltcert.api.routes.certificates import accepted_form, rendered
 from tiltcert.api.uploads import ROWS, read_upload, table_body
 from tiltcert.errors import TiltcertError, quoted
 from tiltcert.plates import FileOptions
@@ -65,7 +65,7 @@ async def certify(request: Request) -> Response:
     """
     body, desk = await read_upload(request), request.app.state.desk
     query = dict(request.query_params) if request.scope["query_string"] else {}
-    small, form = len(body) < _SMALL_BYTES, "csv" if "text/csv" in request.headers.get("accept", "") else "json"
+    small, form = len(body) < _SMALL_BYTES, accepted_form(request)
     options, source = _parse(body, query) if small else await run_in_threadpool(_parse, body, query)
     certificate = await desk.certify(options, source, options.dialect(), caller_of(request))
     if len(certificate) < _SMALL_ROWS:

@@ -37,8 +37,7 @@ def create_problem(settings: ProblemSettings, store: Store, actor: Actor) -> Res
 
 @router.get("/design-problems", response_model=shapes.Page[shapes.DesignProblem])
 def list_problems(store: Store, options: replies.Listing) -> Response:
-    rows = store.read.latest(Problem.kind, options.paging(store))
-    return replies.json(replies.page(rows, options, lambda row: Problem.model_validate_json(row.document).view()))
+    return replies.json(replies.views(store, Problem, options))
 
 
 @router.get("/design-problems/{id}", response_model=shapes.DesignProblem)

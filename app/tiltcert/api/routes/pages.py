@@ -47,23 +47,18 @@ async def sign_out(request: Request) -> Response:
 
 @router.get("/")
 def studies(store: Store, older: Older) -> Response:
-    found = _newest(store, Study.kind, older)
-    return _page("studies.html", studies=found | {"items": [Study(**item).view() for item in found["items"]]})
+    return _page("studies.html", studies=replies.views(store, Study, _newest(older)))
 
 
 @router.get("/ui/studies/{study}")
 def study(study: str, store: Store, older: Older) -> Response:
     found = Study.get(store, study)
-    return _page("study.html", study=found.view(), certificates=_newest(store, certificate.KIND, older, found.id))
+    return _page("study.html", study=found.view(), certificates=_certificates(store, found.id, older))
 
 
 @router.get("/ui/design-problems")
 def design_problems(store: Store, older: Older) -> Response:
-    found = _newest(store, Problem.kind, older)
-    return _page(
-        "design_problems.html",
-        problems=found | {"items": [Problem(**item).view() for item in found["items"]]},
-    )
+    return _page("design_problems.html", problems=replies.views(store, Problem, _newest(older)))
 
 
 @router.get("/ui/design-problems/{id}")
@@ -72,7 +67,7 @@ def design_problem(id: str, store: Store, older: Older) -> Response:
     return _page(
         "design_problem.html",
         problem=found.view(),
-        certificates=_newest(store, certificate.KIND, older, found.id),
+        certificates=_certificates(store, found.id, older),
     )
 
 
@@ -83,8 +78,12 @@ def audit(store: Store, options: replies.Listing) -> Response:
     return _page("audit.html", events=events, study=options.study)
 
 
-def _newest(store: stores.Store, kind: str, older: replies.PageOptions, study: str | None = None) -> dict[str, Any]:
-    rows = store.read.latest(kind, ListOptions(**older.model_dump(), study=study, newest_first=True).paging(store))
+def _newest(older: replies.PageOptions, study: str | None = None) -> ListOptions:
+    return ListOptions(**older.model_dump(), study=study, newest_first=True)
+
+
+def _certificates(store: stores.Store, study: str, older: replies.PageOptions) -> dict[str, Any]:
+    rows = store.read.latest(certificate.KIND, _newest(older, study).paging(store))
     return replies.page(rows, older, lambda row: msgspec.json.decode(row.document))
 
 

@@ -38,8 +38,7 @@ def create_study(settings: StudySettings, store: Store, actor: Actor) -> Respons
 
 @router.get("/studies", response_model=shapes.Page[shapes.Study])
 def list_studies(store: Store, options: replies.Listing) -> Response:
-    rows = store.read.latest(Study.kind, options.paging(store))
-    return replies.json(replies.page(rows, options, lambda row: Study.model_validate_json(row.document).view()))
+    return replies.json(replies.views(store, Study, options))
 
 
 @router.get("/studies/{study}", response_model=shapes.Study)
