@@ -13,7 +13,7 @@ POELWIJK_SITES = [f"x{site}" for site in range(1, 14)]
 
 @cache
 def frame(name):
-    folder = os.environ.get("TILTCERT_DATA") or sys.exit("Set TILTCERT_DATA: see docs/benchmarks.md.")
+    folder = os.environ.get("TILTCERT_DATA") or sys.exit("Set TILTCERT_DATA: see docs/validity.md.")
     return pd.read_csv(Path(folder) / f"{name}.csv.gz", dtype={"genotype": str}, keep_default_na=False)
 
 

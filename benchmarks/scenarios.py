@@ -1,7 +1,7 @@
 """Seeded campaigns for the validity benchmark: a surrogate, a history, and candidates with known answers."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import datasets, optimisers
+from tiltcert.conformal import repeats
 from tiltcert.conformal.designs import Designs
 
 DATA_SETS = ["superconductivity", "poelwijk-blue", "poelwijk-red", "gb1", "aqsoldb", "concrete"]
@@ -45,6 +46,22 @@ class Campaign:
     calibration_responses: np.ndarray
     candidate_responses: np.ndarray
     training_responses: np.ndarray
+
+    def without_repeats(self, rng):
+        """As a freeze under `auto` leaves it, or None if that would be refused."""
+        known = {"training": self.training.keys, "candidates": self.candidates.keys}
+        calibration, validation = (
+            repeats.may_calibrate(part.keys, rng.permutation(len(part)), **known)
+            for part in (self.calibration, self.validation)
+        )
+        if repeats.too_few_remain(calibration):
+            return None
+        return replace(
+            self,
+            calibration=self.calibration.take(np.flatnonzero(calibration)),
+            calibration_responses=self.calibration_responses[calibration],
+            validation=self.validation.take(np.flatnonzero(validation)),
+        )
 
 
 def settings():
@@ -89,7 +106,7 @@ def propose(data, way, seed, calibration_rows=None):
     else:
         energy = {"none": 0, "gibbs": 3, "top": 1e9}[way] * t
     candidates = pool[datasets.gibbs_sample(energy, min(200, len(pool) // 8), rng)]
-    return _campaign(model, x, [*parts, candidates], y[parts[0]], y[parts[2]], y[candidates])
+    return campaign_of(model, x, [*parts, candidates], y[parts[0]], y[parts[2]], y[candidates])
 
 
 def optimise(data, search, surrogate, seed):
@@ -102,14 +119,14 @@ def optimise(data, search, surrogate, seed):
     starts = rng.choice(parts[0][np.argsort(-measured)[:250]], 200)
     candidates = SEARCHES[search](land, lambda rows: model.predict(x[rows]), starts, rng)
     responses = land.measure(parts[2], rng), land.measure(candidates, rng)
-    return _campaign(model, x, [*parts, candidates], measured, *responses)
+    return campaign_of(model, x, [*parts, candidates], measured, *responses)
 
 
 def _split(history):
     return np.split(history, [round(0.5 * len(history)), round(0.65 * len(history))])
 
 
-def _campaign(model, x, parts, training_responses, *responses):
+def campaign_of(model, x, parts, training_responses, *responses):
     def designs(rows):
         if isinstance(model, GaussianProcessRegressor):
             return Designs.of(x[rows], *model.predict(x[rows], return_std=True))

@@ -65,6 +65,11 @@ class Subject(TypedDict):
     tables: dict[str, dict[str, int]]
 
 
+class Repeats(TypedDict):
+    checked: Literal["all", "within-calibration", "none"]
+    left_out: int
+
+
 class Study(Subject):
     state: Literal["open", "frozen", "calibrated"]
     next_step: str
@@ -72,6 +77,7 @@ class Study(Subject):
     model_ref: str | None
     text_features: list[str] | None
     weights: Weights | None
+    repeats: Repeats | None
     responses: ResponseCounts
     revision: int
     corrections: list[dict[str, Any]]

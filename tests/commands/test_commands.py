@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from benchmarks.servers import free_port
 from tests.service.test_design_problems import FEATURES, LIBRARY
@@ -50,7 +49,10 @@ def test_from_the_superconductor_history_to_certified_compounds_in_three_command
     assert not set(parts["training"]["material"]) & set(parts["calibration"]["material"])
     results = pd.read_csv(tmp_path / "certified.csv").merge(parts["candidates"], on="id")
     assert results["certified"].sum() > 50
-    assert (~(results["critical_temp"] < results["lower_bound"])).mean() == pytest.approx(0.9, abs=0.025)
+    covered = ~(results["critical_temp"] < results["lower_bound"])
+    assert covered.mean() > 0.875
+    assert (results["critical_temp"][results["certified"]] < 77).mean() < 0.1
+    assert results["lower_bound"].notna().mean() > 0.99
 
     again = command(*certify, "--threshold", 200, expect=3, **here)
     assert "The threshold is the cause" in again.stdout

@@ -7,6 +7,7 @@ The keys in them guard nothing but these tests. Never rewrite one that has been 
 
 import json
 import zipfile
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ from tests.service.test_design_problems import problem
 from tiltcert import __version__, reviews
 from tiltcert.store.verification import verify_database
 
+CAPPED = {"lower_bound", "certified", "reason", "intervals"}
 HOMES = Path(__file__).with_name("homes")
 
 
@@ -40,11 +42,14 @@ def test_a_stored_home_opens_verifies_and_certifies_the_same(archive, tmp_path):
         assert [client.certificate(certificate) for certificate in kept] == kept
         assert client.evaluation(kept[0])["measured_share"] == 1
         for before, now in zip(kept, ask(client), strict=True):
-            flat = [
-                [{name: row[name] for name in row.keys() - {"intervals"}} for row in each["results"]]
-                for each in (before, now)
-            ]
-            assert flat[1] == [pytest.approx(row) for row in flat[0]]
+            for old, new in zip(before["results"], now["results"], strict=True):
+                assert {name: new[name] for name in old.keys() - CAPPED} == pytest.approx(
+                    {name: old[name] for name in old.keys() - CAPPED}
+                )
+                # A later rule may lower a bound, and never raises one.
+                assert (new["lower_bound"] or -inf) <= (old["lower_bound"] or -inf) + 1e-9
+                assert new["certified"] <= old["certified"]
+            assert now["provenance"]["rule"] == 2
     with opened(tmp_path) as store:
         verify_database(store.engine, [json.dumps(certificate).encode() for certificate in kept])
         assert [reviews.replay(reviews.review(store, certificate["id"])) for certificate in kept] == [30, 10, 2]

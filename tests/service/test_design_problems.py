@@ -45,13 +45,24 @@ def test_proposals_are_certificates_like_any_other(client):
     rows = certificate["results"]
     assert steps[0] == (0, len({row["id"] for row in rows}))
     assert client.propose(made, 0.5, 30, seed=certificate["seed"], threshold=0.5, side="lower")["results"] == rows
-    assert all(row["upper_bound"] is None and row["certified"] == ((row["lower_bound"] or 0) >= 0.5) for row in rows)
+    for row in rows:
+        assert (row["upper_bound"], row["certified"]) == (None, row["reason"] is None)
+        assert (row["reason"] in (None, "above-ceiling")) == ((row["lower_bound"] or 0) >= 0.5)
     assert [event["action"] for event in client.items("audit", study=made)][-1] == "certificate-issued"
 
     client.add_outcomes(certificate, [{"id": row["id"], "y": row["mu"]} for row in rows])
     assert client.evaluation(certificate)["levels"][0]["coverage"] == 1
     client.put_measurements(made, [{"id": "00000", "y": 1}])
     assert (client.status(certificate)["status"], client.certificate(certificate)) == ("superseded", certificate)
+
+
+def test_a_design_is_not_certified_beyond_what_was_measured(client):
+    rng, made = np.random.default_rng(0), client.create_design_problem("y", ["x"], 1, degree=1)
+    x = np.append(rng.random(299), 30)
+    client.put_library(made, pd.DataFrame({"id": range(300), "x": x}))
+    client.put_measurements(made, pd.DataFrame({"id": range(200), "y": x[:200] + rng.normal(0, 0.01, 200)}))
+    (far,) = client.intervals(made, 0, ["299"], threshold=1.5, side="lower")["results"]
+    assert (far["lower_bound"] > 1.5, far["certified"], far["reason"]) == (True, False, "above-ceiling")
 
 
 def test_minimising_mirrors_maximising(client):

@@ -1,7 +1,7 @@
 """The maths as it is defined, slowly and, where ties matter, in exact fractions."""
 
 from fractions import Fraction
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 
@@ -57,3 +57,24 @@ def keeps(library, prior, measured, responses, design, trial, penalty, rule):
     scores, weights = np.array(scores), np.array(weights) / sum(weights)
     quantile = min(score for score in scores if weights[scores <= score].sum() >= 1 - rule.alpha - 1e-12)
     return scores[-1] <= quantile + 1e-10
+
+
+def ceiling(rank_values, responses, weights, alpha, rank_value):
+    rows = list(zip(rank_values, responses, weights, strict=True))
+    lowest, size = [], ceil(1 / alpha)
+    while size < len(rows):
+        lowest.append(sorted(rank_values, reverse=True)[size - 1])
+        size *= 2
+    reached = [[row for row in rows if row[0] >= edge] for edge in [*lowest, -inf] if rank_value >= edge]
+
+    def level(members):
+        total = sum(w for _, _, w in members)
+        atom = Fraction(sum(w * w for _, _, w in members), total)
+        allowed = [y for _, y, _ in members if atom + sum(w for _, v, w in members if v < y) <= alpha * (total + atom)]
+        return max(allowed, default=-inf)
+
+    def median(members):
+        total = sum(w for _, _, w in members)
+        return min(y for _, y, _ in members if 2 * sum(w for _, v, w in members if v <= y) >= total)
+
+    return min(max(map(level, reached)), median(reached[0]))

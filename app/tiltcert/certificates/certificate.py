@@ -18,6 +18,8 @@ from tiltcert.store import Store
 from tiltcert.store.reader import Row
 
 KIND = "certificate"
+# What a certificate is worked out by, and so replays under. Rule 1 had no ceiling.
+RULE = 2
 Columns = dict[str, list[Any]]
 
 _FORMULA = re.compile(r"[=+\-@\t\r]")

@@ -10,12 +10,16 @@ import msgspec
 import numpy as np
 
 from tiltcert import trees
-from tiltcert.arrays import Floats, Integers, blocks
+from tiltcert.arrays import Floats, Integers, blocks, rounded
 from tiltcert.conformal.designs import Designs, Encoding, stack
 from tiltcert.conformal.novelty import Neighbours
 from tiltcert.hashing import row_keys
 
 FOLDS = 5
+_ROWS_AT_ONCE = 4096
+# One over anything less could overflow when it is squared.
+_NARROWEST_RANGE = 1e-100
+# Probabilities are kept within 0.002 and 0.998, so that a leaf of a few rows cannot give a weight without limit.
 _LOG_ODDS_LIMIT = float(np.log(0.998 / 0.002))
 
 
@@ -26,31 +30,52 @@ class Contrast(msgspec.Struct, dict=True):
     scale: Floats  # 1 over each feature's range, and 0 for one that does not vary
     history: Floats  # scaled to [0, 1]
     history_folds: Integers
+    typical: Floats | None = None  # the history's median, scaled. Weights of format 1 were fitted without it
 
     @classmethod
     def fit(cls, history: Designs, candidates: Designs) -> "Contrast":
         both = stack(history, candidates)
         encoding = Encoding.fit(both)
-        features, folds = encoding.apply(both), _folds(both)
-        inputs = _classifier_inputs(features, both.mu, both.sigma)
+        features = encoding.apply(both)
+        folds = _folds(both)
         is_candidate = np.arange(len(both)) >= len(history)
-        classifiers = [_boost(inputs[folds != fold], is_candidate[folds != fold]) for fold in range(FOLDS)]
-        low, width = features.min(axis=0), np.ptp(features, axis=0)
-        scale = np.divide(1, width, out=np.zeros_like(width), where=width > 1e-100)
-        return cls(encoding, classifiers, low, scale, (features[~is_candidate] - low) * scale, folds[~is_candidate])
+        low = features.min(axis=0)
+        width = np.ptp(features, axis=0)
+        scale = np.divide(1, width, out=np.zeros_like(width), where=width > _NARROWEST_RANGE)
+        scaled = (features - low) * scale
+        typical = np.median(scaled[~is_candidate], axis=0)
+
+        contrast = cls(encoding, [], low, scale, scaled[~is_candidate], folds[~is_candidate], typical)
+        inputs = contrast._classifier_inputs(features, scaled, both)
+        contrast.classifiers = [_boost(inputs[folds != fold], is_candidate[folds != fold]) for fold in range(FOLDS)]
+        return contrast
 
     def measure(self, designs: Designs) -> Floats:
-        """(2, n): the classifier's log odds, and the novelty."""
-        features, folds = self.encoding.apply(designs), _folds(designs)
+        """(2, n): the classifier's log odds of being a candidate, and the novelty."""
         measures = np.empty((2, len(designs)))
-        for block in blocks(len(designs), 4096):
-            inputs = _classifier_inputs(features[block], designs.mu[block], designs.sigma[block])
-            for fold in set(folds[block].tolist()):
-                members = folds[block] == fold
+        for block in blocks(len(designs), _ROWS_AT_ONCE):
+            some = designs if len(designs) <= _ROWS_AT_ONCE else designs.take(np.arange(len(designs))[block])
+            features = self.encoding.apply(some)
+            scaled = (features - self.low) * self.scale
+            folds = _folds(some)
+            inputs = self._classifier_inputs(features, scaled, some)
+            for fold in set(folds.tolist()):
+                members = folds == fold
                 measures[0, block][members] = self.classifiers[fold].predict(inputs[members])
-            measures[1, block] = self._neighbours.novelty((features[block] - self.low) * self.scale, folds[block])
+            measures[1, block] = self._neighbours.novelty(scaled, folds)
         np.minimum(np.maximum(measures[0], -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT, out=measures[0])
         return measures
+
+    def _classifier_inputs(self, features: Floats, scaled: Floats, designs: Designs) -> Floats:
+        """The features, μ, σ, and Σⱼ|xⱼ − median(xⱼ)|.
+
+        That sum counts a mutant's mutations, which shallow trees cannot do, and so shows a deeper library.
+        """
+        columns = [features, designs.mu[:, None], designs.sigma[:, None]]
+        if self.typical is not None:
+            # Rounded, so that the order of the additions cannot move a count across a split.
+            columns.append(rounded(np.abs(scaled - self.typical).sum(axis=1, keepdims=True)))
+        return np.concatenate(columns, axis=1)
 
     @cached_property
     def _neighbours(self) -> Neighbours:
@@ -62,11 +87,8 @@ def _folds(designs: Designs) -> Integers:
     return (keys % FOLDS).astype(np.int64)
 
 
-def _classifier_inputs(features: Floats, mu: Floats, sigma: Floats) -> Floats:
-    return np.concatenate([features, mu[:, None], sigma[:, None]], axis=1)
-
-
 def _boost(inputs: Floats, is_candidate: np.ndarray) -> trees.Forest:
+    """Small on purpose: a classifier that can tell single rows apart gives noisy weights."""
     # Imported here because certifying from frozen weights needs none of scikit-learn's second of loading.
     from sklearn.ensemble import HistGradientBoostingClassifier
 

@@ -38,7 +38,7 @@ class Designs:
         return bool(self.numbers.shape[1] or self.text)
 
     def take(self, rows: Integers) -> "Designs":
-        text = [[column[row] for row in rows] for column in self.text]
+        text = [[column[row] for row in rows.tolist()] for column in self.text]
         log_weight = None if self.log_weight is None else self.log_weight[rows]
         return Designs(self.numbers[rows], text, self.keys[rows], self.mu[rows], self.sigma[rows], log_weight)
 

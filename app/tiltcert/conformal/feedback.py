@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from tiltcert.arrays import Flags, Floats, Integers, blocks
-from tiltcert.conformal.bounds import RANK_TOLERANCE, normalised_weights
+from tiltcert.conformal.bounds import normalised_weights
+from tiltcert.conformal.ceiling import RANK_TOLERANCE, Ceiling
 from tiltcert.conformal.convex import ConvexBounds
 from tiltcert.conformal.ridge import LeftOut, Ridge
 
@@ -39,6 +40,14 @@ class Campaign:
 
     def draw(self, inverse_temperature: float, count: int, rng: np.random.Generator) -> Integers:
         return rng.choice(len(self.mu), count, p=normalised_weights(inverse_temperature * self.mu))
+
+    def ceilings(self, designs: Integers, alpha: float) -> Floats:
+        """What the measurements that rank with each design came to, where those are ranked by μ₋ᵢ(xᵢ).
+
+        They are weighted by 1/prior alone: the draw depends on μ only, and the ranking already follows that.
+        """
+        weights = normalised_weights(-self.log_prior[self.measured])
+        return Ceiling.fit(self.ridge.left_out_predictions(), self.ridge.responses, weights, alpha)(self.mu[designs])
 
 
 class ConfidenceSet:

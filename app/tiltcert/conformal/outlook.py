@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tiltcert.arrays import Floats
-from tiltcert.conformal.bounds import RANK_TOLERANCE, relative_weights
+from tiltcert.conformal.bounds import relative_weights
+from tiltcert.conformal.ceiling import RANK_TOLERANCE
 
 
 def outlook(calibration: Floats, candidates: Floats, alpha: float) -> tuple[float, int | None]:

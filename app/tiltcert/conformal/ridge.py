@@ -50,6 +50,11 @@ class Ridge:
         self._whitened = terms @ self._inverse_root
         self.coefficients: Floats = self._inverse_root @ (responses @ self._whitened)
 
+    def left_out_predictions(self) -> Floats:
+        """(n,): μ₋ᵢ(xᵢ) = yᵢ − (yᵢ − μ(xᵢ))/(1 − hᵢ), for the leverage hᵢ. A lone row has none, and gets its own."""
+        spare = np.maximum(1 - np.square(self._whitened).sum(axis=1), np.finfo(float).eps)
+        return np.asarray(self.responses - (self.responses - self.terms @ self.coefficients) / spare)
+
     def with_trial_row(self, design: Floats) -> LeftOut:
         added = design @ self._inverse_root
         whitened = np.vstack([self._whitened, added])

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Floats
+from tiltcert.arrays import Floats, Integers
 from tiltcert.conformal import overlap, temperature
 from tiltcert.conformal.auto import Auto, fit_auto
 from tiltcert.conformal.bounds import Scored, normalised_weights
@@ -71,6 +71,7 @@ class Weights(msgspec.Struct):
     calibration: Floats  # log weights in use, after any cap and margin
     candidates: Floats
     support: overlap.Support | None
+    rows_in_use: Integers | None = None  # of the calibration table, if repeats were left out
 
     def score(self, designs: Designs) -> Scored:
         outside = self.support.excludes(designs) if self.support else np.zeros(len(designs), bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiltcert import limits
 from tiltcert.arrays import Floats, Integers
-from tiltcert.certificates.certificate import Columns, column
+from tiltcert.certificates.certificate import RULE, Columns, column
 from tiltcert.conformal import ridge
 from tiltcert.conformal.feedback import Campaign, ConfidenceSet, Interval, Rule, Side
 from tiltcert.designs.problem import Problem
@@ -21,7 +21,8 @@ _MIRRORED: dict[Side, Side] = {"both": "both", "lower": "upper", "upper": "lower
 
 
 class FittedProblem:
-    def __init__(self, store: Store, problem: Problem, options: SetOptions) -> None:
+    def __init__(self, store: Store, problem: Problem, options: SetOptions, rule: int = RULE) -> None:
+        self._has_ceiling = rule >= 2
         settings = problem.settings
         self.problem, self._options, self._goal = problem, options, settings.goal
         self._side = options.side if settings.goal == "maximize" else _MIRRORED[options.side]
@@ -77,7 +78,11 @@ class FittedProblem:
         for design in np.unique(designs).tolist():
             sets[design] = ConfidenceSet(self.campaign, design, rule).intervals(self._grid_for(design))
             yield
-        rows = [self._result(design, sets[design]) for design in designs.tolist()]
+        ceilings = self.campaign.ceilings(designs, rule.alpha) if self._has_ceiling else np.full(len(designs), np.inf)
+        rows = [
+            self._result(design, sets[design], ceiling)
+            for design, ceiling in zip(designs.tolist(), ceilings, strict=True)
+        ]
         return {name: [row[name] for row in rows] for name in rows[0]}
 
     def _grid_for(self, design: int) -> Floats:
@@ -89,7 +94,7 @@ class FittedProblem:
         # μ itself is a grid value, or a set narrower than one step could fall between two and come out empty.
         return np.union1d(np.linspace(seen.min() - margin, seen.max() + margin, _DEFAULT_GRID_VALUES), [mu])
 
-    def _result(self, design: int, intervals: list[Interval]) -> dict[str, Any]:
+    def _result(self, design: int, intervals: list[Interval], ceiling: float) -> dict[str, Any]:
         threshold = self._options.threshold
         if not intervals:
             reason = "empty-set"
@@ -97,8 +102,10 @@ class FittedProblem:
             reason = None
         elif intervals[0][0] == -np.inf:
             reason = "too-little-calibration"
+        elif intervals[0][0] < orient(self._goal, threshold):
+            reason = "misses-threshold"
         else:
-            reason = None if intervals[0][0] >= orient(self._goal, threshold) else "misses-threshold"
+            reason = "above-ceiling" if ceiling < orient(self._goal, threshold) else None
         ends = column(np.sort(orient(self._goal, np.ravel(intervals))))
         return {
             "id": self.ids[design],

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiltcert import __version__
 from tiltcert.arrays import Integers
-from tiltcert.certificates.certificate import Certificate
+from tiltcert.certificates.certificate import RULE, Certificate
 from tiltcert.certificates.issuing import Caller, Draft, earlier_answer, fingerprint, settle
 from tiltcert.conformal.bounds import normalised_weights
 from tiltcert.designs.fitted import FittedProblem, widths
@@ -70,6 +70,7 @@ def _issue(
             "problem_version": problem.version,
             **{str(part): table.blob for part, table in problem.tables.items()},
             **settings.model_dump(include={"penalty", "degree"}),
+            "rule": RULE,
             "version": __version__,
             "request": asked,
         },
@@ -92,7 +93,9 @@ def _guarantee(request: ProposeRequest | IntervalsRequest) -> str:
     return (
         f"If the measured designs were drawn by the library's prior, and a design is drawn at this λ, its measured "
         f"response lies in its set with probability {100 * (1 - request.alpha):.10g}% or more, on average over both "
-        "draws and up to the grid's step. That is no promise about one given design, or about the certified ones alone."
+        f"draws and up to the grid's step. On average at most {100 * request.alpha:.10g}% of a certified list misses "
+        "the threshold, where an empty list counts as no misses; that part is measured on benchmarks and not proved. "
+        "Neither is a promise about one given design."
     )
 
 

@@ -34,7 +34,7 @@ class DesignReview:
 
     def replay(self) -> Columns:
         options = SetOptions(**{name: self._header[name] for name in SetOptions.model_fields})
-        fitted = FittedProblem(self._store, self._problem, options)
+        fitted = FittedProblem(self._store, self._problem, options, self._header["provenance"].get("rule", 1))
         return finish(
             fitted.results(fitted.rows_of(self.certificate.columns["id"]), self._header["inverse_temperature"])
         )

@@ -16,6 +16,7 @@ _REASONS = {
     "too-many-missing-responses": "too many failed assays",
     "below-detection-limit": "bound is past the detection limit",
     "outside-support": "outside what the study has seen",
+    "above-ceiling": "designs that rank with it measured worse",
     "empty-set": "no trial value conforms",
 }
 _WARNINGS = {
@@ -24,6 +25,8 @@ _WARNINGS = {
     "proposal-mismatch": "This batch does not look like the candidates that the weights were frozen on, so the "
     "promise may not hold for it.",
     "surrogate-disagrees": "Predictions fall as the responses rise. Check that both are on the same scale.",
+    "repeats-unchecked": "Without the designs' features, in the training table too, replicates cannot be seen. If one "
+    "design is in both training and calibration, or calibrates many times, the bounds are too tight.",
     "no-guarantee": "These weights ignore that the designs depend on the measurements, so the sets promise nothing.",
 }
 
@@ -143,6 +146,7 @@ def explain(header: Fields, facts: Fields) -> list[str]:
         "reported. Measure those rows again, and send them as corrections.",
         "below-detection-limit": "The assay is the cause: the bounds lie past its detection limit.",
         "outside-support": "The candidates lie outside everything that the study has seen. Check their columns' units.",
+        "above-ceiling": "The measured designs that rank with these too often missed the threshold.",
         "empty-set": "No trial value conforms. Use a finer or wider grid.",
     }
     sentences = [causes[facts["cause"]]] if facts["cause"] else []

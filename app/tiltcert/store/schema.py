@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 # Of every record written now. A release that changes what a document or blob holds raises it.
-FORMAT = 1
+FORMAT = 2
 
 metadata = sa.MetaData()
 _SEQUENCE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from tiltcert.arrays import Integers, unpack
-from tiltcert.certificates.certificate import Columns, column
+from tiltcert.certificates.certificate import RULE, Columns, column
 from tiltcert.conformal.bounds import REASONS, Calibration, Scored
 from tiltcert.conformal.censoring import Readings, worst_case
 from tiltcert.conformal.selection import Score, select
@@ -33,7 +33,7 @@ class CertifyOptions(Request):
 
 
 class CalibratedStudy:
-    def __init__(self, store: Store, study: Study) -> None:
+    def __init__(self, store: Store, study: Study, rule: int = RULE) -> None:
         if not (study.freeze and study.responses and study.xi):
             raise TiltcertError(
                 "not-calibrated", f"The study is {study.state}, so it cannot certify yet. {study.next_step}"
@@ -46,8 +46,12 @@ class CalibratedStudy:
         assert rows is not None
         self.sample = rows.take(np.arange(1))
         responses, limit = worst_case(unpack(store.read.blob(study.responses.corrected), Readings))
+        in_use = np.arange(len(rows)) if self.weights.rows_in_use is None else self.weights.rows_in_use
         self.calibration = Calibration(
-            frozen(rows.designs(self.goal), self.weights.calibration), responses, detection_limit=limit
+            frozen(rows.take(in_use).designs(self.goal), self.weights.calibration),
+            responses[in_use],
+            detection_limit=limit,
+            has_ceiling=rule >= 2 and study.freeze.request.method == "auto",
         )
 
         # The given columns that a result depends on. With the features, they say whether a design was frozen.

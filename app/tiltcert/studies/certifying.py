@@ -12,7 +12,7 @@ import numpy as np
 
 from tiltcert import __version__
 from tiltcert.arrays import Integers, pack
-from tiltcert.certificates.certificate import Columns
+from tiltcert.certificates.certificate import RULE, Columns
 from tiltcert.certificates.issuing import Caller, Draft, fingerprint
 from tiltcert.conformal import drift
 from tiltcert.conformal.bounds import Scored
@@ -61,6 +61,8 @@ class Certifier:
             "model_ref": settings.model_ref,
             "sigma_floor": artifact and artifact.description.sigma_floor,
             "split": calibrated.freeze.split,
+            "repeats": calibrated.freeze.repeats and calibrated.freeze.repeats.model_dump(),
+            "rule": RULE,
             "revision": study.revision,
             "study_version": study.version,
             "version": __version__,

@@ -102,6 +102,14 @@ class DesignTable(msgspec.Struct, dict=True):
             rounded(numbers), [self.ids, *(self.text[name] for name in sorted(self.text, key=str.casefold))]
         )
 
+    def identities(self) -> Keys:
+        """Equal for the same design, even after a trip through a spreadsheet. Without features, each id is one."""
+        return row_keys(rounded(self.numbers), self.words) if self.width else self.id_keys()
+
+    def id_keys(self) -> Keys:
+        """A hash of each id."""
+        return row_keys(np.empty((len(self), 0)), [self.ids])
+
     def content(self) -> str:
         keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])
         return hashlib.sha256(np.sort(keys).tobytes() + " ".join(self.given).encode()).hexdigest()

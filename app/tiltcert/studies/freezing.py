@@ -15,6 +15,7 @@ from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob
 from tiltcert.studies import leakage
 from tiltcert.studies.design_tables import DesignTable
+from tiltcert.studies.repeats import rows_to_keep
 from tiltcert.studies.study import Freeze, FreezeRequest, Outlook, Role, Study, WeightSummary
 
 _OUTLOOK_LEVELS = (0.05, 0.1, 0.2)
@@ -51,6 +52,12 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
     leakage.check_split(store, study, tables, request)
     warnings = leakage.check_reuse(store, study, tables["calibration"], request)
 
+    kept, repeats = rows_to_keep(tables) if request.method == "auto" else ({}, None)
+    tables |= {role: tables[role].take(np.flatnonzero(rows)) for role, rows in kept.items()}
+    # Whoever attests a split answers for it. A table of ids looks like a check, and cannot show a replicate.
+    if repeats and (repeats.checked == "none" or (repeats.checked != "all" and "training" in tables)):
+        warnings = [*warnings, "repeats-unchecked"]
+
     designs = {role: table.designs(study.settings.goal) for role, table in tables.items() if role != "training"}
     calibration = designs["calibration"]
     weights = fit_weights(
@@ -60,6 +67,8 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
         validation=designs.get("validation"),
         support=designs.get("support"),
     )
+    if repeats and repeats.left_out:
+        weights.rows_in_use = np.flatnonzero(kept["calibration"])
     packed = Blob.of(pack(weights))
     return Freeze(
         request=request,
@@ -67,6 +76,7 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
         summary=_summary(request, weights, calibration),
         split="checked" if "training" in tables else "attested",
         warnings=warnings,
+        repeats=repeats,
     ), packed
 
 

@@ -30,7 +30,7 @@ class StudyReview:
 
     @cached_property
     def calibrated(self) -> CalibratedStudy:
-        return CalibratedStudy(self._store, self._study)
+        return CalibratedStudy(self._store, self._study, self._header["provenance"].get("rule", 1))
 
     @cached_property
     def scored(self) -> Scored:

@@ -76,12 +76,18 @@ class WeightSummary(BaseModel):
     outlook: list[Outlook]
 
 
+class Repeats(BaseModel):
+    checked: Literal["all", "within-calibration", "none"]
+    left_out: int
+
+
 class Freeze(BaseModel):
     request: FreezeRequest
     blob: str
     summary: WeightSummary
     split: Literal["checked", "attested"]
     warnings: list[str]
+    repeats: Repeats | None = None  # under `auto`
 
 
 class ResponseCounts(BaseModel):
@@ -156,6 +162,7 @@ class Study(Document):
             "text_features": self.text_features,
             "tables": {role: {"rows": table.rows} for role, table in self.tables.items()},
             "weights": self.freeze and self.freeze.summary,
+            "repeats": self.freeze and self.freeze.repeats,
             "responses": self.response_counts,
             "revision": self.revision,
             "corrections": self.corrections,

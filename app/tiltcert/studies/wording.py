@@ -16,10 +16,17 @@ def guarantee(goal: str, method: str, alpha: float, fdr: float | None) -> str:
         f"probability {100 * (1 - alpha):.10g}% or more, {condition}; that is no promise about one given candidate, "
         "all of them at once, the certified or bounded ones alone, or the noise-free objective."
     )
+    if method == "auto":
+        bounds = (
+            f"Bounds: a candidate measures {reach} its bound about {100 * (1 - alpha):.10g}% of the time or more, "
+            f"among the best ranked too, and on average at most {100 * alpha:.10g}% of a certified list misses the "
+            "threshold, where an empty list counts as no misses. That is measured on benchmarks and not proved, and is "
+            "no promise about one given candidate or one given list."
+        )
     if fdr is None:
         return bounds
     return (
         f"{bounds} Selection: of the candidates selected from the whole batch, the expected share that measure "
-        f"{miss} the threshold is at most {100 * fdr:.10g}%, on the same condition; a part of that set has no "
+        f"{miss} the threshold is at most {100 * fdr:.10g}%, {condition}; a part of that set has no "
         "such promise."
     )

@@ -1,6 +1,7 @@
 """The steps of a pipeline that come before its regressor."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -24,6 +25,7 @@ _FUNCTIONS = {
     "arcsinh",
     "sinh",
 }
+_ROUNDING = 1e-13
 _IDENTITY = Step(lambda rows: rows, lambda later: later)
 
 
@@ -57,6 +59,26 @@ def _numeric(saved: Saved) -> Step:
     seen = float(np.max(saved.get("n_samples_seen_", saved.get("n_samples_", 0))))
     # With sample weights a scaler records their sum, which says nothing about rows.
     return Step(revive(saved).transform, fitted_rows=int(seen) if seen.is_integer() else 0)
+
+
+def _quantiles(saved: Saved) -> Step:
+    """The transform jumps at a value that many fitted rows shared, so there the last digit decides the result.
+
+    A power or a logarithm before it rounds differently from one processor to the next. A value within rounding of
+    such a tie is therefore put on it, which is where it lay when the model was fitted.
+    """
+    step = _numeric(saved)
+    ties = [np.unique(column[1:][np.diff(column) == 0]) for column in saved["quantiles_"].T]
+
+    def transform(rows: Matrix) -> Matrix:
+        if not sparse.issparse(rows):
+            rows = np.array(rows, rows.dtype if rows.dtype.kind == "f" else np.float64)
+            for values, tied in zip(rows.T, ties, strict=True):
+                for tie in tied:
+                    values[np.abs(values - tie) <= _ROUNDING * abs(tie)] = tie
+        return step.transform(rows)
+
+    return replace(step, transform=transform)
 
 
 def _imputer(saved: Saved) -> Step:
@@ -137,11 +159,12 @@ _BUILDERS: dict[str, Callable[[Saved], Step]] = {
     **dict.fromkeys(
         (
             *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"),
-            *("QuantileTransformer", "PowerTransformer", "PolynomialFeatures", "KNNImputer"),
+            *("PowerTransformer", "PolynomialFeatures", "KNNImputer"),
             *("PCA", "TruncatedSVD", "VarianceThreshold", "SelectKBest"),
         ),
         _numeric,
     ),
+    "QuantileTransformer": _quantiles,
     "SimpleImputer": _imputer,
     "OneHotEncoder": _encoder,
     "OrdinalEncoder": _encoder,
