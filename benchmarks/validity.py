@@ -13,7 +13,7 @@ from benchmarks.reporting import mean_and_error, print_table, with_error
 from benchmarks.scenarios import settings
 from tiltcert.conformal.bounds import Calibration
 from tiltcert.conformal.selection import select
-from tiltcert.conformal.weights import Recipe, fit_weights, frozen
+from tiltcert.conformal.weights import WeightRecipe, fit_weights, frozen
 
 LEVEL = 0.1
 # Each method selects as it is meant to: `pooled` with residual p-values is the paper's proposal.
@@ -23,7 +23,9 @@ FIGURES = {"coverage": 3, "among bounded": 2, "certified": 2, "FDR": 3, "true hi
 
 def trial(campaign, method, xi, quantile):
     """FIGURES for one campaign."""
-    weights = fit_weights(Recipe(method), campaign.calibration, campaign.candidates, validation=campaign.validation)
+    weights = fit_weights(
+        WeightRecipe(method), campaign.calibration, campaign.candidates, validation=campaign.validation
+    )
     calibration = Calibration(frozen(campaign.calibration, weights.calibration), campaign.calibration_responses)
     candidates, truth = frozen(campaign.candidates, weights.candidates), campaign.candidate_responses
     threshold = float(np.quantile(campaign.training_responses, quantile))

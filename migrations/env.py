@@ -2,9 +2,9 @@
 
 from alembic import context
 
-from tiltcert.settings import Settings
+from tiltcert.core.settings import Settings
 from tiltcert.store.database import connect
-from tiltcert.store.schema import metadata
+from tiltcert.store.tables import metadata
 
 
 def migrate(connection):

@@ -5,17 +5,16 @@ import tiltcert
 
 # Each may import only from earlier lines, and from its own package.
 LAYERS = [
-    "errors arrays paths shapes",
-    "limits settings receipts hashing trees",
-    "compression isolation chain",
-    "sheets",
-    "conformal surrogates tables store reports",
-    "fields orientation preparation client",
-    "plates",
+    "core",
+    "numerics schema receipts",
+    "conformal store featurisers",
+    "tables surrogates answers",
     "certificates",
-    "studies designs",
-    "reviews",
+    "studies design_problems reports",
+    "follow_up",
     "api",
+    "client",
+    "planning",
     "cli",
     "__init__ __main__",
 ]

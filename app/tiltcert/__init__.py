@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
 
 if TYPE_CHECKING:
     from tiltcert.client import Client

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import servers
-from tiltcert import errors
+from tiltcert.core import errors
 
 ROOT = Path(__file__).parents[2]
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import atheris
 import numpy as np
 
-import tiltcert.hashing
-import tiltcert.trees  # noqa: F401  (first, because numba cannot compile instrumented code)
+import tiltcert.numerics.row_keys
+import tiltcert.numerics.trees  # noqa: F401  (first, because numba cannot compile instrumented code)
 from tests.inputs.model_zoo import dumped, fitted, zoo
 
-with atheris.instrument_imports(include=["tiltcert.surrogates", "tiltcert.compression"]):
+with atheris.instrument_imports(include=["tiltcert.surrogates", "tiltcert.core.compression"]):
     from tiltcert import TiltcertError
     from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
 

@@ -14,9 +14,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 
 from tests.inputs.model_zoo import dumped, fitted, table, zoo
 from tests.support import refused
-from tiltcert import TiltcertError, limits
+from tiltcert import TiltcertError
+from tiltcert.core import limits
+from tiltcert.surrogates.first_load import describe_upload
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
-from tiltcert.surrogates.trial import describe_upload
 
 FRAME, RESPONSES = table("numbers", seed=0)
 TWO_TARGETS = np.column_stack([RESPONSES, RESPONSES])

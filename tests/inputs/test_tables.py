@@ -13,9 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import refused
-from tiltcert import TiltcertError, limits
-from tiltcert.plates import PlateOptions, read_plate
-from tiltcert.tables import Column, Dialect, Schema, read_table
+from tiltcert import TiltcertError
+from tiltcert.core import limits
+from tiltcert.schema.files import FileOptions, MeasurementOptions
+from tiltcert.tables.columns import Column, Schema
+from tiltcert.tables.measurements import read_measurements
+from tiltcert.tables.reader import read_table
 
 SCHEMA = Schema("id", [Column("dose µM", "feature"), Column("x", "number"), Column("salt", "text")])
 CLEAN = "id,dose µM,x,salt\n007,0.5,1234.5,Na\n7,,-0.0025,café\n1E5,12,3,\nNA,1,4,K\n"
@@ -28,8 +31,8 @@ FRAME = pd.DataFrame(EXPECTED[1], columns=["dose µM", "x"]).assign(id=EXPECTED[
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def content(data, schema=SCHEMA, **dialect):
-    table = read_table(data.encode() if isinstance(data, str) else data, schema, Dialect(**dialect))
+def content(data, schema=SCHEMA, **reading):
+    table = read_table(data.encode() if isinstance(data, str) else data, schema, FileOptions(**reading))
     return table.ids, np.where(np.isnan(table.numbers), None, table.numbers).tolist(), table.text
 
 
@@ -246,7 +249,9 @@ def test_input_past_a_limit_is_refused(case):
 
 def export(data, name, ids, id_column, response, goal="maximize", **options):
     source = (data / "lab_exports" / name).read_bytes()
-    return read_plate(source, PlateOptions(**options), ids=ids, id_column=id_column, response=response, goal=goal)[0]
+    return read_measurements(
+        source, MeasurementOptions(**options), ids=ids, id_column=id_column, response=response, goal=goal
+    )[0]
 
 
 def test_real_instrument_exports(data):

@@ -18,6 +18,7 @@ from tests.postgres import Cluster
 from tests.support import Lab, command, refused, require, study_of_scores, unique
 from tiltcert import Client, TiltcertError
 from tiltcert.certificates.certificate import Certificate
+from tiltcert.certificates.formats import to_json
 from tiltcert.store.verification import verify_database
 
 
@@ -61,7 +62,7 @@ class Load:
     def assert_all_kept(self, home, database, replies=None):
         replies = self.acknowledged if replies is None else replies
         with opened(home, database) as store:
-            assert all(Certificate.get(store, reply.json()["id"]).to_json() == reply.content for reply in replies)
+            assert all(to_json(Certificate.get(store, reply.json()["id"])) == reply.content for reply in replies)
             assert verify_database(store.engine, [replies[-1].content]) > len(replies)
         print(f"{len(replies)} acknowledged, none lost; {len(self.refusals)} refused")
 

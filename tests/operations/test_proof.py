@@ -17,10 +17,12 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from benchmarks import servers
 from tests.service.test_design_problems import problem
 from tests.support import Lab, command, refused
-from tiltcert import chain, receipts, reviews
-from tiltcert.settings import Settings
+from tiltcert.core.settings import Settings
+from tiltcert.follow_up import lookup
+from tiltcert.follow_up.replay import replay
+from tiltcert.receipts import chain, signatures
 from tiltcert.store import Store
-from tiltcert.store.schema import metadata
+from tiltcert.store.tables import metadata
 from tiltcert.store.verification import verify_database
 
 
@@ -53,7 +55,7 @@ def opened(home, url=None):
 
 
 def verify(kept, certificate):
-    return receipts.verify(json.dumps(certificate).encode(), receipts.load_public_key(kept["pem"]))
+    return signatures.verify(json.dumps(certificate).encode(), signatures.load_public_key(kept["pem"]))
 
 
 def leaves(value, path=()):
@@ -106,9 +108,9 @@ def test_any_changed_removed_or_added_value_fails(kept, which):
 
 def test_a_field_given_twice_fails(kept):
     with refused("not-verified", "twice"):
-        receipts.verify(
+        signatures.verify(
             b'{"alpha": 0.01, ' + json.dumps(kept["certificates"][0]).encode()[1:],
-            receipts.load_public_key(kept["pem"]),
+            signatures.load_public_key(kept["pem"]),
         )
 
 
@@ -161,7 +163,7 @@ def test_a_trail_rewritten_with_fresh_hashes_shows_against_a_kept_certificate(ke
     for line in kept["export"]:
         event = json.loads(line.replace(b"Contaminated", b"Routine")) | {"previous": previous}
         del event["hash"]
-        forged.append(json.dumps(event | {"hash": (previous := receipts.event_hash(event))}).encode())
+        forged.append(json.dumps(event | {"hash": (previous := signatures.event_hash(event))}).encode())
     assert chain.verify_export(forged) == len(forged)
     with refused("not-verified", "rewritten"):
         chain.verify_export(forged, [json.dumps(kept["certificates"][-1]).encode()])
@@ -211,11 +213,11 @@ def test_the_commands_verify_and_replay_and_see_a_rollback(kept, tmp_path):
 def test_replay_recomputes_every_kind_and_sees_a_difference(kept):
     with opened(kept["folder"] / "home") as store:
         for certificate in kept["certificates"]:
-            review = reviews.review(store, certificate["id"])
-            assert reviews.replay(review) == len(certificate["results"])
+            review = lookup.look_up(store, certificate["id"])
+            assert replay(review) == len(certificate["results"])
             review.certificate.columns["certified"][0] ^= True
             with refused("not-verified", "recomputed"):
-                reviews.replay(review)
+                replay(review)
 
 
 def test_the_migration_makes_the_tables_and_they_refuse_changes(database, tmp_path):

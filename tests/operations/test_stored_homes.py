@@ -17,7 +17,9 @@ from benchmarks import servers
 from tests.inputs.model_zoo import fitted, table, zoo
 from tests.operations.test_proof import opened
 from tests.service.test_design_problems import problem
-from tiltcert import __version__, reviews
+from tiltcert import __version__
+from tiltcert.follow_up import lookup
+from tiltcert.follow_up.replay import replay
 from tiltcert.store.verification import verify_database
 
 CAPPED = {"lower_bound", "certified", "reason", "intervals"}
@@ -52,7 +54,7 @@ def test_a_stored_home_opens_verifies_and_certifies_the_same(archive, tmp_path):
             assert now["provenance"]["rule"] == 2
     with opened(tmp_path) as store:
         verify_database(store.engine, [json.dumps(certificate).encode() for certificate in kept])
-        assert [reviews.replay(reviews.review(store, certificate["id"])) for certificate in kept] == [30, 10, 2]
+        assert [replay(lookup.look_up(store, certificate["id"])) for certificate in kept] == [30, 10, 2]
 
 
 def write_home():

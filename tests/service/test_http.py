@@ -10,8 +10,14 @@ import pytest
 from pydantic import TypeAdapter
 from sklearn.linear_model import Ridge
 
+from tests.service.test_design_problems import problem
 from tests.support import Lab, refused, study_of_scores, unique
-from tiltcert import Client, TiltcertError, shapes
+from tiltcert import Client, TiltcertError
+from tiltcert.answers import reply_types
+from tiltcert.api.app import create_app
+from tiltcert.api.routes import certify
+from tiltcert.schema import replies
+from tiltcert.schema.certificate import ProblemCertificate
 
 ROLES = ["reader", "lims", "scientist", "admin"]
 PUBLIC = {"/health", "/ready", "/public-key"}
@@ -44,6 +50,13 @@ def test_every_route_against_every_role(client, http):
                 status = anyone.request(method, url, headers={"X-API-Key": key}).status_code
                 allowed = ROLES.index(role) >= ROLES.index(least_role(method, path))
                 assert status in ((200, 404, 422) if allowed else (403,)), (role, method, path)
+
+
+def test_certify_has_no_dependency_that_its_direct_dispatch_would_skip():
+    (route,) = certify.router.routes
+    app = create_app(store=None)
+    assert (route.dependant.dependencies, route.dependencies, app.router.dependencies) == ([], [], [])
+    assert app.user_middleware[-1].cls is certify.Dispatch
 
 
 def test_a_revoked_key_stops_working_and_the_last_admin_stays(server, client):
@@ -204,12 +217,15 @@ def test_replies_have_exactly_the_documented_shapes(client):
     study = lab.calibrated(client)
     certificate = client.certify(study, 50, fdr=0.1)
     client.add_outcomes(certificate, lab.candidates)
+    made = problem(client)[0]
     for shape, reply in [
-        (shapes.Study, study),
-        (shapes.Certificate, certificate),
-        (shapes.Advice, client.advice(certificate)),
-        (shapes.Evaluation, client.evaluation(certificate)),
-        (shapes.Event, next(client.items("audit"))),
+        (replies.Study, study),
+        (reply_types.StudyCertificate, certificate),
+        (replies.Advice, client.advice(certificate)),
+        (reply_types.Evaluation, client.evaluation(certificate)),
+        (ProblemCertificate, client.propose(made, 1, 2, threshold=0)),
+        (replies.Tradeoff, client.tradeoff(made, [0], 2)),
+        (replies.Event, next(client.items("audit"))),
     ]:
         assert TypeAdapter(shape).validate_python(reply) == reply
 

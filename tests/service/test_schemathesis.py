@@ -7,7 +7,7 @@ from tests.service.test_design_problems import FEATURES, LIBRARY
 from tests.support import Lab
 
 
-def test_generated_requests_find_no_server_error(database, tmp_path):
+def test_generated_requests_find_no_server_error_and_no_reply_off_its_schema(database, tmp_path):
     with servers.tiltcert(database_url=database) as server, server.client() as client:
         # The names in the document's examples, so that requests get past "not found".
         client.certify(Lab().calibrated(client, name="round-3"), 50)
@@ -17,7 +17,7 @@ def test_generated_requests_find_no_server_error(database, tmp_path):
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         options = [
             "--checks",
-            "not_a_server_error",
+            "not_a_server_error,response_schema_conformance",
             "--phases",
             "examples,coverage,fuzzing",
             "--max-examples",

@@ -6,13 +6,13 @@ from scipy.optimize import minimize
 from scipy.stats import ks_2samp
 
 from benchmarks import validity
-from tiltcert.arrays import pack, unpack
 from tiltcert.conformal import auto, drift, overlap, temperature
 from tiltcert.conformal.bounds import effective_size, normalised_weights
 from tiltcert.conformal.designs import Designs
 from tiltcert.conformal.novelty import Neighbours
-from tiltcert.conformal.weights import Recipe, Weights, fit_weights, frozen
-from tiltcert.hashing import row_keys
+from tiltcert.conformal.weights import WeightRecipe, Weights, fit_weights, frozen
+from tiltcert.numerics.arrays import pack, unpack
+from tiltcert.numerics.row_keys import row_keys
 
 
 def sample(rng, count, shift=(0, 0, 0), scale=1.0):
@@ -32,7 +32,7 @@ def test_matching_recovers_the_temperature_of_a_gibbs_proposal():
 def test_with_no_match_in_range_the_nearer_end_stands_and_says_so(shift, end):
     rng = np.random.default_rng(0)
     weights = fit_weights(
-        Recipe("validation", temperature_bounds=(0.01, 100)), sample(rng, 50), sample(rng, 50, (shift, 0, 0))
+        WeightRecipe("validation", temperature_bounds=(0.01, 100)), sample(rng, 50), sample(rng, 50, (shift, 0, 0))
     )
     assert (weights.temperature, weights.temperature_at_bound) == (end, True)
 
@@ -40,7 +40,7 @@ def test_with_no_match_in_range_the_nearer_end_stands_and_says_so(shift, end):
 def test_ess_keeps_an_effective_size_of_twenty():
     rng = np.random.default_rng(0)
     assert effective_size(
-        fit_weights(Recipe("ess"), sample(rng, 100), sample(rng, 50, (3, 0, 0))).calibration
+        fit_weights(WeightRecipe("ess"), sample(rng, 100), sample(rng, 50, (3, 0, 0))).calibration
     ) == pytest.approx(20)
 
 
@@ -101,7 +101,7 @@ def test_auto_sees_a_shift_that_the_predictions_do_not_show():
     rng = np.random.default_rng(0)
     calibration, candidates = sample(rng, 1500), sample(rng, 500, (0, 1, 0))
     means = {
-        method: normalised_weights(fit_weights(Recipe(method), calibration, candidates).calibration)
+        method: normalised_weights(fit_weights(WeightRecipe(method), calibration, candidates).calibration)
         @ calibration.numbers[:, 1]
         for method in ("pooled", "auto", "classifier")
     }
@@ -113,7 +113,7 @@ def test_auto_sees_a_shift_that_the_predictions_do_not_show():
 def test_auto_is_a_fixed_function_that_survives_storage():
     rng = np.random.default_rng(0)
     candidates = sample(rng, 100, (1, 1, 0))
-    weights = fit_weights(Recipe(), sample(rng, 300), candidates)
+    weights = fit_weights(WeightRecipe(), sample(rng, 300), candidates)
     stored = unpack(pack(weights), Weights)
     alone = [stored.score(candidates.take(np.array([row]))).log_weight[0] for row in range(100)]
     assert alone == pytest.approx(weights.candidates, abs=1e-12)
@@ -123,7 +123,7 @@ def test_auto_is_a_fixed_function_that_survives_storage():
 def test_weights_do_not_depend_on_the_unit(method):
     def fitted(scale):
         rng = np.random.default_rng(0)
-        weights = fit_weights(Recipe(method), sample(rng, 300, scale=scale), sample(rng, 100, (1, 1, 0), scale))
+        weights = fit_weights(WeightRecipe(method), sample(rng, 300, scale=scale), sample(rng, 100, (1, 1, 0), scale))
         return normalised_weights(weights.calibration)
 
     assert fitted(1e6) == pytest.approx(fitted(1), rel=1e-5)
@@ -144,7 +144,7 @@ DEGENERATE = {
 @pytest.mark.parametrize("method", ["auto", "classifier", "pooled", "ess"])
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_input_still_freezes(case, method):
-    weights = fit_weights(Recipe(method), *DEGENERATE[case](np.random.default_rng(0)))
+    weights = fit_weights(WeightRecipe(method), *DEGENERATE[case](np.random.default_rng(0)))
     assert np.isfinite([*weights.calibration, *weights.candidates, weights.temperature]).all()
 
 

@@ -8,10 +8,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
 
-from tiltcert import limits, store
+from tiltcert import store
 from tiltcert.certificates import issuing
-from tiltcert.errors import TiltcertError, quoted
-from tiltcert.store.keys import RANK, ApiKey, Role
+from tiltcert.core import limits
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.schema.vocabulary import KeyRole
+from tiltcert.store.keys import RANK, ApiKey
 
 SESSION_COOKIE = "tiltcert_session"
 IDEMPOTENCY_KEY = {
@@ -22,14 +24,15 @@ IDEMPOTENCY_KEY = {
 }
 
 
-def needs(role: Role, **openapi: Any) -> dict[str, Any]:
+def needs(role: KeyRole, **openapi: Any) -> dict[str, Any]:
     """A route's `openapi_extra`. Without it, GET needs a reader and any other method a scientist."""
     return {"x-role": role, **openapi}
 
 
 class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, extra = super().get_route_handler(), self.openapi_extra or {}
+        handle = super().get_route_handler()
+        extra = self.openapi_extra or {}
         role = extra.get("x-role", "reader" if self.methods == {"GET"} else "scientist")
         takes_json = self.body_field is not None
 
@@ -47,7 +50,7 @@ class GuardedRoute(APIRoute):
         return guarded
 
 
-async def admit(request: Request, role: Role) -> None:
+async def admit(request: Request, role: KeyRole) -> None:
     request.scope["key"] = key = await _authenticate(request)
     if RANK[key.role] < RANK[role]:
         raise TiltcertError("forbidden", f"This needs a key with the role {role!r}, and yours has {key.role!r}.")
@@ -80,7 +83,8 @@ def _counted(receive: Receive, limit: int) -> Receive:
 
 
 async def _authenticate(request: Request) -> ApiKey:
-    keys, headers = store_of(request).keys, request.headers
+    keys = store_of(request).keys
+    headers = request.headers
     scheme, _, token = headers.get("authorization", "").partition(" ")
     key = None
     if secret := (token if scheme.lower() == "bearer" else headers.get("x-api-key", "")).strip():

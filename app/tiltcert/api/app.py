@@ -7,21 +7,12 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from tiltcert import __version__, shapes
-from tiltcert.api import problems
-from tiltcert.api.desk import Desk
-from tiltcert.api.routes import (
-    audit,
-    certificates,
-    certify,
-    design_problems,
-    keys,
-    pages,
-    service,
-    studies,
-    surrogates,
-)
+from tiltcert import __version__
+from tiltcert.api import errors
+from tiltcert.api.certify_queue import CertifyQueue
+from tiltcert.api.routes import audit, certificates, certify, design_problems, keys, pages, service, studies, surrogates
 from tiltcert.api.telemetry import Telemetry
+from tiltcert.schema import replies
 from tiltcert.store import Store
 
 _DESCRIPTION = """Which model-proposed designs are worth making?
@@ -44,13 +35,14 @@ def create_app(store: Store) -> FastAPI:
     app = FastAPIOffline(
         title="tiltcert", version=__version__, description=_DESCRIPTION, lifespan=lifespan, telemetry=_NO_TELEMETRY
     )
-    app.state.store, app.state.desk = store, Desk(store)
-    refusals: dict[int | str, dict[str, Any]] = {"default": {"model": shapes.Problem, "description": "A problem"}}
+    app.state.store = store
+    app.state.certify_queue = CertifyQueue(store)
+    refusals: dict[int | str, dict[str, Any]] = {"default": {"model": replies.Error, "description": "A problem"}}
     for module in (certify, surrogates, studies, certificates, design_problems, audit, keys, service, pages):
         app.include_router(module.router, responses=refusals)
     app.include_router(service.public, responses=refusals)
     app.include_router(pages.public)
-    problems.install(app)
+    errors.install(app)
     app.add_middleware(certify.Dispatch)
     app.add_middleware(Telemetry)
     _document_keys(app)

@@ -15,7 +15,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tiltcert.api.app import create_app
-from tiltcert.settings import Settings
+from tiltcert.core.settings import Settings
 from tiltcert.store import Store
 
 _LOGGING = {

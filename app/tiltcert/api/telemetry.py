@@ -14,8 +14,8 @@ import prometheus_client as prometheus
 from prometheus_client import multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tiltcert.api.problems import log, problem
-from tiltcert.errors import TiltcertError
+from tiltcert.api.errors import log, problem
+from tiltcert.core.errors import TiltcertError
 from tiltcert.store.entries import now
 
 _REQUESTS = prometheus.Counter("tiltcert_requests", "Requests answered.", ["method", "route", "status"])
@@ -50,7 +50,8 @@ class Telemetry:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, status = time.perf_counter(), 0
+        started = time.perf_counter()
+        status = 0
         given = dict(scope["headers"]).get(b"x-request-id", b"")
         request_id = given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode()
 
@@ -84,7 +85,8 @@ def metrics() -> bytes:
 
 
 def _record(scope: Scope, request_id: str, status: int, seconds: float) -> None:
-    route, key = getattr(scope.get("route"), "path", "other"), scope.get("key")
+    route = getattr(scope.get("route"), "path", "other")
+    key = scope.get("key")
     method = scope["method"] if scope["method"] in _METHODS else "other"
     requests, durations = _series(method, route, status)
     requests.inc()

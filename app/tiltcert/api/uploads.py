@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from starlette.datastructures import UploadFile
 
-from tiltcert import limits
 from tiltcert.api.access import within
-from tiltcert.errors import TiltcertError
+from tiltcert.core import limits
+from tiltcert.core.errors import TiltcertError
 
 _BINARY = {"type": "string", "format": "binary"}
 FILE_TYPES = {

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
-from tiltcert import receipts
-from tiltcert.certificates.certificate import KIND, Certificate, Columns
-from tiltcert.errors import TiltcertError
-from tiltcert.receipts import Receipt
+from tiltcert.answers.answer import Columns
+from tiltcert.certificates.certificate import KIND, Certificate
+from tiltcert.core.errors import TiltcertError
+from tiltcert.receipts import signatures
+from tiltcert.receipts.signatures import Receipt
 from tiltcert.store import Store
 from tiltcert.store.entries import Blob, Claimed, Entry, Record, Version, claim, new_id, now
 from tiltcert.store.keys import ApiKey
@@ -33,7 +34,7 @@ def fingerprint(*request: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(request)).hexdigest()
 
 
-def earlier_answer(store: Store, caller: Caller, request: str) -> Certificate | None:
+def earlier_answer(store: Store, caller: Caller, request: str) -> Certificate[Any] | None:
     if not caller.claim or (row := store.read.claimant(caller.claim)) is None:
         return None
     first = Certificate.from_row(row)
@@ -59,8 +60,12 @@ class Draft:
         columns: Columns,
         blobs: Sequence[Blob] = (),
     ) -> None:
-        self._columns, self._header = columns, {"id": new_id("ct"), "created_at": now(), **fields}
-        id, key, payload = self._header["id"], store.signer.current, receipts.canonical_columns(columns)
+        id = new_id("ct")
+        key = store.signer.current
+        payload = signatures.canonical_columns(columns)
+        self._subject = basis.id
+        self._columns = columns
+        self._header: Any = {"id": id, "created_at": now(), **fields}
         self.request: str = fields["provenance"]["request"]
         self.entry = Entry(
             action="certificate-issued",
@@ -69,14 +74,14 @@ class Draft:
             details={"certificate": id, **fields["summary"]},
             record=Record(Version(KIND, id, 1), msgspec.json.encode(self._header), payload, blobs, caller.claim),
             requires=(basis, key.version),
-            sign=partial(key.sign, receipts.content_digest(self._header, payload)),
+            sign=partial(key.sign, signatures.content_digest(self._header, payload)),
         )
 
-    def certificate(self, receipt: Receipt) -> Certificate:
-        return Certificate(self._header, self._columns, receipt)
+    def certificate(self, receipt: Receipt) -> Certificate[Any]:
+        return Certificate(self._subject, self._header, self._columns, receipt)
 
 
-def settle(store: Store, caller: Caller, draft: Draft, outcome: Outcome) -> Certificate | None:
+def settle(store: Store, caller: Caller, draft: Draft, outcome: Outcome) -> Certificate[Any] | None:
     """The certificate, or the first one for a retry. None if the draft must be made again."""
     if isinstance(outcome, Receipt):
         return draft.certificate(outcome)

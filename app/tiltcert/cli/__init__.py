@@ -1,36 +1,53 @@
-"""The `tiltcert` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `tiltcert` command. Only the subcommand that is named is imported, so that it and `--help` start quickly."""
 
 import os
 import sys
-from collections.abc import Callable
+from importlib import import_module
 
 import typer
 
-from tiltcert.cli import admin, certify, demo, design, prepare, proof, terminal
-from tiltcert.errors import TiltcertError
+from tiltcert.cli import terminal
+from tiltcert.core.errors import TiltcertError
 
-app = typer.Typer(
-    help="Tells a lab which model-proposed designs are worth making.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_COMMANDS: list[Callable[..., None]] = [
-    *(demo.demo, prepare.split, prepare.train, certify.certify, design.design, certify.export),
-    *(admin.serve, admin.backup, proof.verify, proof.replay),
-]
-for command in _COMMANDS:
-    app.command()(command)
-app.add_typer(proof.audit, name="audit")
-app.add_typer(admin.keys, name="keys")
+# Each is the function, or the group, of its own name in this module.
+_COMMANDS = {
+    "demo": ("demo", "Run a simulated campaign on a throwaway server."),
+    "certify": ("certify", "Run a study of your own model and held-out measurements."),
+    "design": ("design", "Propose designs with confidence sets, from a finite library."),
+    "split": ("prepare", "Split a history into training, validation and calibration tables."),
+    "train": ("prepare", "Fit a surrogate."),
+    "export": ("export", "Show or save an earlier certificate."),
+    "verify": ("proof", "Check a certificate offline."),
+    "replay": ("proof", "Work a certificate out again from the database."),
+    "audit": ("proof", "Check the audit trail."),
+    "serve": ("admin", "Run the service."),
+    "backup": ("admin", "Copy a SQLite home and its keys."),
+    "keys": ("admin", "Manage API keys, and the key that signs receipts."),
+}
+
+
+def _app(named: str | None) -> typer.Typer:
+    app = typer.Typer(
+        help="Tells a lab which model-proposed designs are worth making, and how many will work.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, (module, summary) in _COMMANDS.items():
+        command = getattr(import_module(f"{__name__}.{module}"), name) if name == named else lambda: None
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, help=summary)
+        else:
+            app.command(name, short_help=summary)(command)
+    return app
 
 
 def main() -> None:
     # Requests run side by side, so a team of threads for each only makes them fight over the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
-        app(prog_name="tiltcert")
+        _app(next((word for word in sys.argv[1:] if word in _COMMANDS), None))(prog_name="tiltcert")
     except TiltcertError as error:
         terminal.print_error(error)
         sys.exit(1)

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tiltcert import paths
 from tiltcert.cli import connection, terminal
-from tiltcert.errors import TiltcertError
+from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError
 
 keys = typer.Typer(help="API keys, and the key that signs receipts.", no_args_is_help=True)
 
@@ -32,7 +32,7 @@ def serve(
 
 def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder.")]) -> None:
     """Copy a SQLite home and its keys, consistently, even while it is in use."""
-    from tiltcert.settings import Settings
+    from tiltcert.core.settings import Settings
     from tiltcert.store.backup import back_up
 
     back_up(Settings(), folder)
@@ -56,8 +56,11 @@ def create(name: str, role: Annotated[str, typer.Option(help="reader, lims, scie
 def list_keys() -> None:
     """List the API keys."""
     with connection.client() as client:
-        listed, fields = client.keys(), ("id", "name", "role", "prefix", "created_at", "revoked_at")
-        terminal.print_table(fields, ([key[field] or "" for field in fields] for key in listed), numeric=range(0))
+        listed = client.keys()
+        fields = ("id", "name", "role", "prefix", "created_at", "revoked_at")
+        terminal.print_table(
+            fields, ([str(key.get(field) or "") for field in fields] for key in listed), numeric=range(0)
+        )
 
 
 @keys.command()

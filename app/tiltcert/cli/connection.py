@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from tiltcert.cli import terminal
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
 
 if TYPE_CHECKING:
     from tiltcert.client import Client
-    from tiltcert.settings import Settings
+    from tiltcert.core.settings import Settings
     from tiltcert.store import Store
 
 
@@ -24,16 +24,14 @@ def client(*, may_start_home: bool = False) -> Iterator["Client"]:
             yield remote
         return
 
-    from tiltcert.api.server import local_server
-    from tiltcert.settings import Settings
+    from tiltcert.core.settings import Settings
 
     settings = Settings()
     if not may_start_home:
         _require_database(settings)
     place = "the database at TILTCERT_DATABASE_URL" if settings.database_url else settings.home
     terminal.note(f"TILTCERT_URL is not set, so this works in {place}")
-    key = os.environ.get("TILTCERT_API_KEY") or os.environ.get("TILTCERT_ADMIN_KEY")
-    with reachable_database(), local_server(settings) as url, Client(url, key) as local:
+    with reachable_database(), Client.local() as local:
         yield local
 
 
@@ -42,7 +40,7 @@ def store() -> Iterator["Store"]:
     """The configured database as it stands: it is neither made nor migrated, and no signing key is needed."""
     import sqlalchemy as sa
 
-    from tiltcert.settings import Settings
+    from tiltcert.core.settings import Settings
     from tiltcert.store import Store
 
     settings = Settings()

@@ -3,32 +3,20 @@
 import csv
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
-from tiltcert import paths
 from tiltcert.cli import flags, results, terminal
-
-if TYPE_CHECKING:
-    from tiltcert.shapes import Certificate
+from tiltcert.client import Certificate, Client
+from tiltcert.core import paths
 
 _THRESHOLD = 60.0
 
 
 def demo(report: flags.Report = None) -> None:
     """Certify a simulated campaign, over HTTP, on a throwaway server."""
-    from tiltcert.api.server import local_server
-    from tiltcert.client import Client
-    from tiltcert.settings import Settings
-
     example = paths.bundled("models")
     terminal.say(f"A simulated campaign: which of an optimiser's proposals will reach a yield of {_THRESHOLD:g}%?")
     with TemporaryDirectory(prefix="tiltcert-demo-") as home:
-        # Every setting is given, so that the demo never touches a database or key that the environment names.
-        settings = Settings(home=Path(home), database_url=None, admin_key=None, signing_key_file=None)
-        with (
-            local_server(settings) as url,
-            Client(url, paths.admin_key_file(settings.home).read_text()) as client,
-        ):
+        with Client.local(home) as client:
             with terminal.steps() as on_step:
                 certificate = client.run_study(
                     name="simulated-campaign",
@@ -49,7 +37,7 @@ def demo(report: flags.Report = None) -> None:
     _compare(certificate, example / "outcomes.csv")
 
 
-def _compare(certificate: "Certificate", outcomes: Path) -> None:
+def _compare(certificate: Certificate, outcomes: Path) -> None:
     with outcomes.open() as file:
         missed = {row["id"] for row in csv.DictReader(file) if float(row["yield"]) < _THRESHOLD}
     rows = certificate["results"]

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Flags for the files that commands read and write, and for the few options that no request has."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,13 +30,6 @@ def _csv_or_json(paths: list[Path] | None) -> list[Path] | Path | None:
     return _in_a_folder(paths)
 
 
-def _a_share(value: float | None) -> float | None:
-    """Checked before the work, which would otherwise freeze and seal a study and only then fail."""
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("it is a share between 0 and 1: for 10%, give 0.1")
-    return value
-
-
 def names(listed: str | None) -> list[str] | None:
     return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
 
@@ -44,14 +37,7 @@ def names(listed: str | None) -> list[str] | None:
 Response = Annotated[str, typer.Option(help="The measured column.")]
 Features = Annotated[str | None, typer.Option(help="Feature columns, separated by commas.")]
 IdColumn = Annotated[str, typer.Option(help="The column that holds ids.")]
-Goal = Annotated[str, typer.Option(help="maximize or minimize.")]
-Unit = Annotated[str | None, typer.Option(help="The response's unit, for tables and reports.")]
-Alpha = Annotated[float, typer.Option(callback=_a_share, help="How often a bound may be wrong.")]
-Fdr = Annotated[float | None, typer.Option(callback=_a_share, help="Also select a set with this false discovery rate.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-Decimal = Annotated[str | None, typer.Option(help="'.' or ',', if numbers such as 1,234 leave it open.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if several in a workbook would fit.")]
-NoValue = Annotated[list[str] | None, typer.Option(help="Other text that means no response. Repeatable.")]
 Out = Annotated[
     list[Path] | None, output("All results as .csv, or the signed certificate as .json. Repeatable.", _csv_or_json)
 ]

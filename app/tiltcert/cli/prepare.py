@@ -7,7 +7,9 @@ import typer
 from typer import Argument, Option
 
 from tiltcert.cli import flags, terminal
-from tiltcert.errors import quoted
+from tiltcert.cli.schema_flags import Options, flags_of
+from tiltcert.core.errors import quoted
+from tiltcert.schema.files import FileOptions
 
 
 def _share(help: str) -> typer.models.OptionInfo:
@@ -15,6 +17,7 @@ def _share(help: str) -> typer.models.OptionInfo:
     return option
 
 
+@flags_of("reading", FileOptions, only=["sheet"])
 def split(
     history: Annotated[Path, Argument(exists=True, dir_okay=False, help="Every design measured so far.")],
     out: Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the parts.")],
@@ -24,15 +27,18 @@ def split(
     candidates: Annotated[float, _share("A share to set aside as stand-in candidates, for a trial run.")] = 0.0,
     id_column: flags.IdColumn = "id",
     seed: flags.Seed = 0,
-    sheet: flags.Sheet = None,
+    *,
+    reading: Options,
 ) -> None:
     """Split a history at random into training, validation and calibration tables."""
-    from tiltcert.preparation.splitting import split_history
+    from tiltcert.planning.splitting import split_history
 
     shares = {"validation": validation, "calibration": calibration, "candidates": candidates}
     with terminal.steps() as on_step:
         on_step("Splitting")
-        parts = split_history(history.read_bytes(), shares, id_column=id_column, group=group, seed=seed, sheet=sheet)
+        parts = split_history(
+            history.read_bytes(), shares, id_column=id_column, group=group, seed=seed, sheet=reading.get("sheet")
+        )
     files = {out / f"{name}.csv": part for name, part in parts.items()}
     # A model may have been trained on the earlier split, whose rows a new one would put in calibration.
     if changed := [str(path) for path, (_, data) in files.items() if path.exists() and path.read_bytes() != data]:
@@ -45,6 +51,7 @@ def split(
     )
 
 
+@flags_of("reading", FileOptions)
 def train(
     table: Annotated[Path, Argument(exists=True, dir_okay=False, help="The training rows, and no others.")],
     response: flags.Response,
@@ -52,20 +59,15 @@ def train(
     features: flags.Features = None,
     exclude: Annotated[str | None, Option(help="Columns that are not features, such as other measurements.")] = None,
     id_column: flags.IdColumn = "id",
-    no_value: flags.NoValue = None,
     seed: flags.Seed = 0,
-    decimal: flags.Decimal = None,
-    sheet: flags.Sheet = None,
+    *,
+    reading: Options,
 ) -> None:
     """Fit a surrogate: ridge or boosted trees, whichever cross-validates better."""
     import joblib
 
-    from tiltcert.plates import PlateOptions
-    from tiltcert.preparation import training
+    from tiltcert.planning import training
 
-    if decimal not in (None, ".", ","):
-        raise typer.BadParameter("--decimal is '.' or ','")
-    dialect = PlateOptions.model_validate({"decimal": decimal, "sheet": sheet, "no_value": no_value or []}).dialect()
     with terminal.steps() as on_step:
         on_step("Reading the table")
         rows = training.read_rows(
@@ -74,7 +76,7 @@ def train(
             flags.names(features),
             flags.names(exclude) or [],
             id_column,
-            dialect,
+            FileOptions(**reading),
         )
         errors, model = training.fit_surrogate(rows, seed, on_step)
     joblib.dump(model, out, compress=3)

@@ -15,9 +15,9 @@ def verify(
     public_key: Annotated[Path, flags.file("The PEM from GET /public-key.")],
 ) -> None:
     """Check a certificate offline. Exits with 0 only if it is untouched."""
-    from tiltcert import receipts
+    from tiltcert.receipts import signatures
 
-    receipt = receipts.verify(certificate.read_bytes(), receipts.load_public_key(public_key.read_bytes()))
+    receipt = signatures.verify(certificate.read_bytes(), signatures.load_public_key(public_key.read_bytes()))
     terminal.say(f"Verified: untouched, signed by {receipt.key_id} as event {receipt.sequence:,} of its trail.")
 
 
@@ -34,7 +34,7 @@ def verify_trail(
     """Check the trail and, in a database, everything stored. Exits with 0 only if all of it is intact."""
     kept = [path.read_bytes() for path in against or ()]
     if export:
-        from tiltcert.chain import verify_export
+        from tiltcert.receipts.chain import verify_export
 
         with export.open("rb") as lines:
             events = verify_export(lines, kept)
@@ -50,8 +50,8 @@ def verify_trail(
 
 def replay(certificate: Annotated[str, typer.Argument(help="A certificate's id.")]) -> None:
     """Recompute a certificate from what the database holds. Exits with 0 only if it comes out the same."""
-    from tiltcert import reviews
+    from tiltcert.follow_up import lookup, replay
 
     with connection.store() as store:
-        results = reviews.replay(reviews.review(store, certificate))
+        results = replay.replay(lookup.look_up(store, certificate))
     terminal.say(f"Replayed: all {results:,} results match the certificate.")

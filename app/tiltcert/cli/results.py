@@ -9,8 +9,7 @@ from tiltcert.cli import flags, terminal
 from tiltcert.reports import wording
 
 if TYPE_CHECKING:
-    from tiltcert.client import Client
-    from tiltcert.shapes import Certificate
+    from tiltcert.client import Certificate, Client
 
 _ROWS_SHOWN = 15
 

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tiltcert.errors import TiltcertError
-from tiltcert.reports.wording import plain
+from tiltcert.core.errors import TiltcertError
+from tiltcert.core.text import plain
 
 # The service's messages name its own parameters, which are flags here.
 _PARAMETER = re.compile(

@@ -1,144 +1,83 @@
-"""A whole study in one call."""
+"""The client: its routes, and whole jobs in one call."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, Unpack
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from tiltcert import shapes
-from tiltcert.client import options
-from tiltcert.client.payloads import (
-    Estimator,
-    File,
-    TableLike,
-    artifact_bytes,
-    table_bytes,
-    without_responses,
-)
+from tiltcert.client.certificate import Certificate
+from tiltcert.client.payloads import TableLike
 from tiltcert.client.routes import Routes
-from tiltcert.client.transport import encode
-from tiltcert.errors import TiltcertError
+from tiltcert.core import paths
+
+if TYPE_CHECKING:
+    from tiltcert.schema.fields import Request
 
 
 class Client(Routes):
+    """A typed client for the service. It raises `TiltcertError`, and retries whatever is safe to retry."""
+
+    @classmethod
+    def local(cls, home: str | os.PathLike[str] | None = None) -> Self:
+        """Works with no server, by running the service inside this process until the client is closed.
+
+        It uses the commands' home folder and database. Given a `home`, it uses that folder alone.
+        """
+        from tiltcert.api.server import local_server
+        from tiltcert.core.settings import Settings
+
+        settings = Settings() if home is None else Settings.of_folder(Path(home))
+        with ExitStack() as service:
+            url = service.enter_context(local_server(settings))
+            named = None if home else os.environ.get("TILTCERT_API_KEY") or os.environ.get("TILTCERT_ADMIN_KEY")
+            client = cls(url, named or paths.admin_key(settings.home))
+            client._transport.resources.enter_context(service.pop_all())
+        return client
+
     def run_study(
         self,
         *,
-        response: str,
-        threshold: float,
         calibration: TableLike,
         candidates: TableLike,
-        surrogate: File | Estimator | None = None,
+        surrogate: Any = None,
         training: TableLike | None = None,
         validation: TableLike | None = None,
         support: TableLike | None = None,
         plates: Sequence[TableLike] = (),
-        reading: options.PlateOptions | None = None,
+        reading: Mapping[str, Any] | None = None,
         on_step: Callable[[str], None] = lambda step: None,
-        **settings: Unpack[options.WholeStudyOptions],
-    ) -> shapes.Certificate:
+        **options: Any,
+    ) -> Certificate:
         """Uploads the designs, freezes, and only then sends the responses, seals and certifies.
 
-        The responses are in `plates`, or else in `calibration`, where they are held back until the freeze.
-        Without a `name` the study is named by a hash of its inputs, so that another call finds it again.
+        `options` are those of a study, a freeze and a certificate together, such as `response`, `threshold` and
+        `held_out`. The responses are in `plates`, or else in `calibration`, where they are held back until the freeze.
+        `surrogate` is a file, an estimator, or any function of a DataFrame of the features. One that the service cannot
+        load predicts on this side. Another call with the same designs and model finds the same study.
         """
-        from tiltcert.tables import Dialect
+        from tiltcert.answers.question import AnswerOptions
+        from tiltcert.client.study_run import StudyRun
+        from tiltcert.schema.files import MeasurementOptions
+        from tiltcert.schema.studies import FreezeRequest, StudySettings
 
-        if unknown := settings.keys() - options.WholeStudyOptions.__optional_keys__:
-            raise TypeError(f"run_study() got unexpected keyword arguments {sorted(unknown)}")
-        given = {
+        refuse_unknown(options, StudySettings, FreezeRequest, AnswerOptions)
+        refuse_unknown(reading or {}, MeasurementOptions)
+        asked = AnswerOptions.among(options)
+        tables = {
             "calibration": calibration,
             "candidates": candidates,
             "training": training,
             "validation": validation,
             "support": support,
         }
-        tables = {role: table_bytes(table) for role, table in given.items() if table is not None}
-        artifact, reading = None if surrogate is None else artifact_bytes(surrogate), reading or {}
-        naming, recipe = _those(options.StudyOptions, settings), _those(options.FreezeOptions, settings)
-        of_file = _those(options.FileOptions, reading)
-        responses = [table_bytes(plate) for plate in plates] or [tables["calibration"]]
-
-        def put_calibration(study: shapes.Study) -> None:
-            with _about("calibration"):
-                replicates = reading.get("replicates") == "mean"
-                self.put_table(
-                    study,
-                    "calibration",
-                    without_responses(tables["calibration"], study, Dialect(**of_file), replicates=replicates),
-                )
-
-        on_step("Opening the study")
-        study = self._study_for(response, artifact, naming, _digest(response, naming, recipe, tables), put_calibration)
-        for role, table in tables.items():
-            on_step(f"Reading the {role} table")
-            if role == "calibration":
-                put_calibration(study)
-                continue
-            with _about(role):
-                self.put_table(study, role, table, **of_file)
-        on_step("Fitting and freezing the weights")
-        self.freeze(study, **recipe)
-        on_step("Sending the responses")
-        with _about("responses"):
-            for plate in responses:
-                study = self.add_responses(study, plate, **reading)
-        # A seal is for good, and a table with no responses at all is one that has not been measured yet.
-        if study["responses"]["received"]:
-            self.seal(study)
+        run = StudyRun(self, tables, options, reading or {}, on_step)
+        study = run.calibrate(run.freeze(surrogate), plates)
         on_step("Certifying")
-        return self.certify(study, threshold, **_those(options.LevelOptions, settings))
-
-    def _study_for(
-        self,
-        response: str,
-        artifact: bytes | None,
-        naming: dict[str, Any],
-        digest: str,
-        put_calibration: Callable[[shapes.Study], None],
-    ) -> shapes.Study:
-        name, surrogate = naming.get("name") or f"study-{digest}", None
-        if artifact is not None:
-            sha256, existing = hashlib.sha256(artifact).hexdigest(), self._existing(name)
-            kept = existing and existing["surrogate"]
-            same_bytes = kept and sha256.startswith(kept.removeprefix("sg_"))
-            if existing and kept and not same_bytes and "calibration" not in existing["tables"]:
-                put_calibration(existing)
-            # One model dumped twice can differ in its bytes, so an existing study's is judged by its predictions.
-            if existing and kept and (same_bytes or self.surrogate_agrees(existing, artifact)):
-                surrogate = kept
-            else:
-                surrogate = self.upload_surrogate(artifact)["id"]
-                if existing and not naming.get("name"):
-                    name += f"-{sha256[:8]}"
-        return self.create_study(response, surrogate, **naming | {"name": name})
-
-    def _existing(self, name: str) -> shapes.Study | None:
-        try:
-            return self.study(name)
-        except TiltcertError as error:
-            if error.code != "not-found":
-                raise
-        return None
+        return run.certify(study, asked)
 
 
-def _those(kind: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name in kind.__optional_keys__ and value is not None}
-
-
-def _digest(response: str, naming: dict[str, Any], recipe: dict[str, Any], tables: dict[str, bytes]) -> str:
-    # Attesting and allowing change no weight, so adding one after a refusal goes on with the same study.
-    fitting = {name: value for name, value in recipe.items() if name not in ("held_out", "reuse_calibration")}
-    contents = {role: hashlib.sha256(table).hexdigest() for role, table in tables.items()}
-    return hashlib.sha256(encode([response, sorted((naming | fitting | contents).items())])).hexdigest()[:12]
-
-
-@contextmanager
-def _about(table: str) -> Iterator[None]:
-    """Says which of the call's tables an error is about."""
-    try:
-        yield
-    except TiltcertError as error:
-        if error.code != "invalid-table":
-            raise
-        raise TiltcertError(error.code, f"In the {table} table: {error.detail}", error.errors) from None
+def refuse_unknown(options: Mapping[str, Any], *requests: "type[Request]") -> None:
+    """As Python does for a mistyped keyword."""
+    if unknown := options.keys() - {name for request in requests for name in request.model_fields}:
+        raise TypeError(f"unexpected keyword arguments {sorted(unknown)}")

@@ -3,16 +3,16 @@
 import io
 import math
 import os
+import pickle
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from tiltcert.client.transport import encode
-from tiltcert.errors import TiltcertError
-from tiltcert.shapes import Study
+import msgspec
 
-if TYPE_CHECKING:
-    from tiltcert.tables import Dialect
+from tiltcert.client.transport import plain_value
+from tiltcert.core.errors import TiltcertError
 
 
 class DataFrame(Protocol):
@@ -32,7 +32,11 @@ def artifact_bytes(surrogate: File | Estimator) -> bytes:
         return _file_bytes(surrogate)
     import joblib
 
-    joblib.dump(surrogate, dumped := io.BytesIO())
+    try:
+        joblib.dump(surrogate, dumped := io.BytesIO())
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        why = f"The model cannot be saved ({error}). Give it to `run_study`, which then predicts with it here."
+        raise TiltcertError("unsupported-surrogate", why) from error
     return dumped.getvalue()
 
 
@@ -40,38 +44,17 @@ def table_bytes(table: TableLike) -> bytes:
     if isinstance(table, str | os.PathLike | bytes):
         return _file_bytes(table)
     if hasattr(table, "__arrow_c_stream__"):
-        return _parquet(_as_text_where_mixed(table) if hasattr(table, "reset_index") else table)
+        return parquet_bytes(_as_text_where_mixed(table) if hasattr(table, "reset_index") else table)
     rows = list(table)
-    encoded = encode(rows)
+    encoded = msgspec.json.encode(rows, enc_hook=plain_value)
     # JSON has no infinity. It would be written as null, and so pass for a missing value.
     if b"null" in encoded:
         for number, row in enumerate(rows, 1):
-            for column in (column for column, cell in row.items() if isinstance(cell, float) and math.isinf(cell)):
+            for column in (column for column, cell in row.items() if isinstance(cell, Real) and abs(cell) == math.inf):
                 raise TiltcertError(
                     "invalid-table", f"Row {number}, column {column!r}: The cell must be a finite number."
                 )
     return encoded
-
-
-def without_responses(table: bytes, study: Study, dialect: "Dialect", *, replicates: bool) -> bytes:
-    """A calibration table with the study's design columns and no others, so that its responses stay here."""
-    from tiltcert.tables import Column, Schema, read_table
-
-    text, features = study["text_features"], study["features"]
-    columns = [Column(name, "either" if text is None else "text" if name in text else "feature") for name in features]
-    modelled = ("log_weight",) if study["surrogate"] else ("mu", "sigma", "log_weight")
-    columns += [Column(name, "number", required=name == "mu") for name in modelled if name not in features]
-    read = read_table(table, Schema(study["id_column"], columns, "any" if replicates else "unique"), dialect)
-    designs = {
-        study["id_column"]: read.ids,
-        **dict(zip(read.numeric, read.numbers.T, strict=True)),
-        **read.text,
-    }
-    if not replicates:
-        return _parquet(designs)
-    import pandas
-
-    return _parquet(pandas.DataFrame(designs).drop_duplicates().reset_index(drop=True))
 
 
 def _file_bytes(file: File) -> bytes:
@@ -88,7 +71,7 @@ def _as_text_where_mixed(frame: Any) -> Any:
     return frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"})
 
 
-def _parquet(columns: Any) -> bytes:
+def parquet_bytes(columns: Any) -> bytes:
     """Exact for every float, and much quicker to write and read than text."""
     import pyarrow.parquet
 

@@ -2,15 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import ExitStack, suppress
+from json import dumps
 from typing import Any
 
 import httpx
 import msgspec
 
-from tiltcert import paths
-from tiltcert.errors import TiltcertError
+from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 Progress = Callable[[int, int], None]
@@ -21,16 +22,16 @@ _THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 
 class Transport:
     def __init__(self, url: str | None, api_key: str | None, http: httpx.Client | None, retries: int) -> None:
-        self._owns_http, self._retries = http is None, retries
-        self._http = http or httpx.Client(timeout=httpx.Timeout(1800, connect=10))
+        self._retries = retries
+        self.resources = ExitStack()  # closed with it
+        self._http = http or self.resources.enter_context(httpx.Client(timeout=httpx.Timeout(1800, connect=10)))
         self._url = (url or str(self._http.base_url) or os.environ.get("TILTCERT_URL") or DEFAULT_URL).rstrip("/")
         brings_key = not {"authorization", "x-api-key"}.isdisjoint(self._http.headers)
         key = api_key or (None if brings_key else os.environ.get("TILTCERT_API_KEY") or self._home_key())
         self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
 
     def close(self) -> None:
-        if self._owns_http:
-            self._http.close()
+        self.resources.close()
 
     def send(
         self,
@@ -45,7 +46,8 @@ class Transport:
         progress: Progress | None = None,
     ) -> bytes:
         """The reply's body. A request that is not `repeatable` is retried only if it never left."""
-        body = (content or b"") if json is None else encode(json)
+        # Python writes NaN and Infinity as such, for the service to refuse. As null they would mean "none".
+        body = (content or b"") if json is None else dumps(json, default=plain_value).encode()
         headers = {**self._headers, **(headers or {}), "Content-Length": str(len(body))}
         if progress:
             headers["Accept"] = "application/x-ndjson"
@@ -86,11 +88,7 @@ class Transport:
 
     def _home_key(self) -> str | None:
         # It is this machine's admin key, so it is not offered to any other.
-        with suppress(OSError):
-            return (
-                paths.admin_key_file(paths.home()).read_text() if httpx.URL(self._url).host in _THIS_MACHINE else None
-            )
-        return None
+        return paths.admin_key(paths.home()) if httpx.URL(self._url).host in _THIS_MACHINE else None
 
 
 class _Pieces:
@@ -105,12 +103,14 @@ class _Pieces:
 
 class _Transient(Exception):
     def __init__(self, error: TiltcertError, *, was_sent: bool, retry_after: float = 0) -> None:
-        self.error, self.was_sent, self.retry_after = error, was_sent, retry_after
+        self.error = error
+        self.was_sent = was_sent
+        self.retry_after = retry_after
 
 
-def encode(value: Any) -> bytes:
-    """JSON, with numpy's scalars and arrays as plain values and NaN as null."""
-    return msgspec.json.encode(value, enc_hook=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
+def plain_value(item: Any) -> Any:
+    """What JSON holds for one of numpy's or pandas's values, or for anything else that it does not know."""
+    return item.tolist() if hasattr(item, "tolist") else list(item) if isinstance(item, Set) else str(item)
 
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:

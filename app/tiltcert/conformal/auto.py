@@ -3,12 +3,19 @@
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats
 from tiltcert.conformal.contrast import Contrast
 from tiltcert.conformal.designs import Designs, stack
 from tiltcert.conformal.temperature import spread
+from tiltcert.numerics.arrays import Flags, Floats
 
-_TILT_PENALTY, _CONTRAST_PENALTY, _HAT_PENALTY = 0.01, 0.1, 0.5
+# Ridge penalties. The tilt is nearly free, because a Gibbs proposal needs no more. The curves have the most
+# coefficients, and so are held back the most.
+_TILT_PENALTY = 0.01
+_CONTRAST_PENALTY = 0.1
+_HAT_PENALTY = 0.5
+# Quantiles for the curves' knots. Most lie among the candidates, where the weights matter.
+_CANDIDATE_KNOTS = np.linspace(0, 1, 8)
+_HISTORY_KNOTS = (0, 0.5, 0.8)
 
 
 class Curve(msgspec.Struct):
@@ -30,6 +37,7 @@ class Auto(msgspec.Struct, tag="auto"):
     contrast_slopes: Floats
 
     def log_weight(self, designs: Designs) -> Floats:
+        """a(μ − μ̄) + f(μ) + h(log σ) + b·odds + c·novelty, with f and h piecewise linear, and b, c ≥ 0."""
         total = (designs.mu - self.mu_centre) * self.mu_slope + self.mu_curve(designs.mu)
         total += self.log_sigma_curve(np.log(designs.sigma))
         if self.contrast is not None:
@@ -39,10 +47,15 @@ class Auto(msgspec.Struct, tag="auto"):
 
 
 def fit_auto(history: Designs, candidates: Designs) -> Auto:
-    """One penalised logistic regression of "is a candidate", whose log odds are the log weight."""
+    """One penalised logistic regression of "is a candidate", whose log odds are the log weight.
+
+    By Bayes' rule those odds are the density ratio, up to a constant that cancels (Tibshirani et al., 2019).
+    While the classifier's odds or the novelty has a negative slope, the lower one is dropped.
+    """
     both = stack(history, candidates)
     is_candidate = np.arange(len(both)) >= len(history)
-    centre, scale = float(history.mu.mean()), spread(history.mu)
+    centre = float(history.mu.mean())
+    scale = spread(history.mu)
     mu_knots = _knots(history.mu, candidates.mu)
     sigma_knots = _knots(np.log(history.sigma), np.log(candidates.sigma))
     always = [
@@ -78,13 +91,15 @@ def fit_auto(history: Designs, candidates: Designs) -> Auto:
 
 
 def _knots(history: Floats, candidates: Floats) -> Floats:
-    knots = np.sort([*np.quantile(candidates, np.linspace(0, 1, 8)), *np.quantile(history, [0, 0.5, 0.8])])
+    """Ascending and distinct."""
+    knots = np.sort([*np.quantile(candidates, _CANDIDATE_KNOTS), *np.quantile(history, _HISTORY_KNOTS)])
     # Knots that differ by rounding alone would make a cliff between two predictions of one design.
     apart = np.diff(knots, prepend=-np.inf) > 1e-12 * np.abs(knots).max()
     return np.asarray(knots[apart])
 
 
 def _hats(values: Floats, knots: Floats) -> Floats:
+    """(n, knots): the basis whose jth function is 1 at knot j, 0 at the others, and linear between."""
     return np.column_stack([np.interp(values, knots, peak) for peak in np.eye(len(knots))])
 
 

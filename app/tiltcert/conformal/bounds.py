@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, Integers
 from tiltcert.conformal.ceiling import RANK_TOLERANCE, Ceiling
+from tiltcert.numerics.arrays import Flags, Floats, Integers
 
 # exp(600) outweighs any calibration set, and sums of it still do not overflow.
 _LARGEST_LOG_WEIGHT = 600.0
@@ -37,6 +37,7 @@ class Scored:
     outside: Flags
 
     def take(self, rows: Integers) -> "Scored":
+        """These rows, in this order."""
         return Scored(self.mu[rows], self.sigma[rows], self.log_weight[rows], self.outside[rows])
 
     def evidence(self, threshold: float) -> Floats:
@@ -46,6 +47,8 @@ class Scored:
 
 @dataclass(frozen=True, slots=True)
 class Verdicts:
+    """Every array is (candidates,)."""
+
     lower_bound: Floats  # −inf where there is none
     atom: Floats
     p_value: Floats

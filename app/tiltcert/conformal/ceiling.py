@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiltcert.arrays import Floats
+from tiltcert.numerics.arrays import Floats
 
 # Without this, rounding in a sum of weights picks the wrong rank at n = 9, α = 0.1.
 RANK_TOLERANCE = 1e-12

@@ -3,9 +3,12 @@
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, Integers
+from tiltcert.numerics.arrays import Flags, Floats, Integers
+from tiltcert.numerics.orientation import orient
 
-BELOW, EXACT, ABOVE = -1, 0, 1
+BELOW = -1
+EXACT = 0
+ABOVE = 1
 
 
 class Readings(msgspec.Struct):
@@ -16,11 +19,17 @@ class Readings(msgspec.Struct):
 
     @classmethod
     def empty(cls, rows: int) -> "Readings":
+        """With no value yet."""
         return cls(np.full(rows, np.nan), np.zeros(rows, np.int64))
 
     @property
     def received(self) -> Flags:
+        """Where there is a value."""
         return ~np.isnan(self.value)
+
+    def oriented(self, goal: str) -> "Readings":
+        """Turned round, with their relations, if less is better. This is its own inverse."""
+        return Readings(orient(goal, self.value), orient(goal, self.relation))
 
     def differs_from(self, other: "Readings") -> Flags:
         """Where both have a value, and not the same one."""
@@ -28,6 +37,7 @@ class Readings(msgspec.Struct):
         return np.asarray(self.received & other.received & unequal)
 
     def overlaid(self, newer: "Readings") -> "Readings":
+        """With the values of `newer` wherever it has one."""
         return Readings(
             np.where(newer.received, newer.value, self.value),
             np.where(newer.received, newer.relation, self.relation),
@@ -35,7 +45,11 @@ class Readings(msgspec.Struct):
 
 
 def worst_case(readings: Readings) -> tuple[Floats, float]:
-    """The responses to calibrate on, and the detection limit (−inf where there is none)."""
+    """The responses to calibrate on, and the detection limit L (−inf where there is none).
+
+    L is the commonest "<" limit. A response y counts as max(y, L), which is what a candidate's would be read as. One
+    that is missing, or is "<" a higher limit, counts as −inf. A score can only rise by that, so a bound stays valid.
+    """
     below = readings.relation == BELOW
     limits, counts = np.unique(readings.value[below & np.isfinite(readings.value)], return_counts=True)
     # Of equally common limits the highest fails the fewest assays.
@@ -49,10 +63,13 @@ def pool_replicates(readings: Readings, group: Integers, groups: int) -> tuple[R
     # Sorted, so that the mean does not depend on the order of the rows, even in its last digit.
     rows = np.flatnonzero(readings.received)
     rows = rows[np.argsort(readings.value[rows])]
-    value, relation, group = readings.value[rows], readings.relation[rows], group[rows]
+    value = readings.value[rows]
+    relation = readings.relation[rows]
+    group = group[rows]
 
     highest = Readings.empty(groups)
-    highest.value[group], highest.relation[group] = value, relation
+    highest.value[group] = value
+    highest.relation[group] = relation
     unlike = (value != highest.value[group]) | (relation != highest.relation[group])
     count, differ, below, above, total = (
         np.bincount(group, weights, groups) for weights in (None, unlike, relation == BELOW, relation == ABOVE, value)

@@ -9,11 +9,11 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from tiltcert import trees
-from tiltcert.arrays import Floats, Integers, blocks, rounded
 from tiltcert.conformal.designs import Designs, Encoding, stack
 from tiltcert.conformal.novelty import Neighbours
-from tiltcert.hashing import row_keys
+from tiltcert.numerics import trees
+from tiltcert.numerics.arrays import Floats, Integers, blocks, rounded
+from tiltcert.numerics.row_keys import row_keys
 
 FOLDS = 5
 _ROWS_AT_ONCE = 4096
@@ -34,6 +34,7 @@ class Contrast(msgspec.Struct, dict=True):
 
     @classmethod
     def fit(cls, history: Designs, candidates: Designs) -> "Contrast":
+        """A classifier for each fold, and the scaled history that novelty is measured from."""
         both = stack(history, candidates)
         encoding = Encoding.fit(both)
         features = encoding.apply(both)
@@ -83,6 +84,7 @@ class Contrast(msgspec.Struct, dict=True):
 
 
 def _folds(designs: Designs) -> Integers:
+    """From a hash of the features, or of μ where there are none."""
     keys = designs.keys if designs.has_features else row_keys(designs.mu[:, None])
     return (keys % FOLDS).astype(np.int64)
 

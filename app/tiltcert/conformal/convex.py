@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tiltcert.arrays import Floats
+from tiltcert.numerics.arrays import Floats
 
 # Stands for "no lower bound yet". It is finite so that sums and differences of bounds stay numbers.
 _NO_BOUND = -1e300
@@ -18,9 +18,11 @@ class ConvexBounds:
         self._known: dict[float, Floats] = {}
 
     def evaluate(self, point: float) -> None:
+        """Makes the bounds exact at `point`."""
         self._known[point] = self._function(point)
 
     def cover(self, low: float, high: float) -> None:
+        """Makes sure that there are exact values on both sides of every point from `low` to `high`."""
         if low < min(self._known, default=np.inf):
             self.evaluate(low)
         if high > max(self._known):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, Integers, Keys, Text
-from tiltcert.hashing import row_keys
+from tiltcert.numerics.arrays import Flags, Floats, Integers, Keys, Text
+from tiltcert.numerics.row_keys import row_keys
 
 # A text column with a new value on every row, such as a sequence, would otherwise make a square matrix.
 _MOST_LEVELS = 256
@@ -16,6 +16,8 @@ _MOST_LEVELS = 256
 
 @dataclass(frozen=True, slots=True)
 class Designs:
+    """Every array has a row for each design."""
+
     numbers: Floats  # (n, d), NaN where missing
     text: Sequence[Text]
     keys: Keys  # row_keys(numbers, text)
@@ -27,6 +29,7 @@ class Designs:
     def of(
         cls, numbers: Floats, mu: Floats, sigma: Floats | None = None, log_weight: Floats | None = None
     ) -> "Designs":
+        """With numeric features alone, and σ = 1 unless it is given."""
         sigma = np.ones(len(mu)) if sigma is None else sigma
         return cls(numbers, (), row_keys(numbers), mu, sigma, log_weight)
 
@@ -38,6 +41,7 @@ class Designs:
         return bool(self.numbers.shape[1] or self.text)
 
     def take(self, rows: Integers) -> "Designs":
+        """These rows, in this order."""
         text = [[column[row] for row in rows.tolist()] for column in self.text]
         log_weight = None if self.log_weight is None else self.log_weight[rows]
         return Designs(self.numbers[rows], text, self.keys[rows], self.mu[rows], self.sigma[rows], log_weight)
@@ -51,6 +55,7 @@ class Designs:
 
 
 def stack(*parts: Designs) -> Designs:
+    """End to end, without their supplied weights."""
     return Designs(
         np.concatenate([part.numbers for part in parts]),
         [[word for column in columns for word in column] for columns in zip(*(p.text for p in parts), strict=True)],
@@ -69,11 +74,13 @@ class Encoding(msgspec.Struct):
 
     @classmethod
     def fit(cls, designs: Designs) -> "Encoding":
+        """From the history and the candidates together."""
         missing = np.isnan(designs.numbers)
         medians = np.nanmedian(np.where(missing.all(axis=0), 0.0, designs.numbers), axis=0)
         return cls(medians, np.asarray(missing.any(axis=0)), [_commonest(column) for column in designs.text])
 
     def apply(self, designs: Designs) -> Floats:
+        """(n, columns), with no missing value."""
         missing = np.isnan(designs.numbers)
         columns = [np.where(missing, self.medians, designs.numbers), missing[:, self.sometimes_missing]]
         for levels, words in zip(self.levels, designs.text, strict=True):
@@ -84,5 +91,6 @@ class Encoding(msgspec.Struct):
 
 
 def _commonest(words: Text) -> list[str | None]:
+    """With ties in alphabetical order, so that the order of the rows does not matter."""
     counts = Counter(words)
     return sorted(counts, key=lambda word: (-counts[word], word or ""))[:_MOST_LEVELS]

@@ -1,20 +1,19 @@
 """Full conformal confidence sets under feedback covariate shift (Fannjiang et al., arXiv:2202.03613)."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Floats, Integers, blocks
 from tiltcert.conformal.bounds import normalised_weights
 from tiltcert.conformal.ceiling import RANK_TOLERANCE, Ceiling
 from tiltcert.conformal.convex import ConvexBounds
 from tiltcert.conformal.ridge import LeftOut, Ridge
+from tiltcert.numerics.arrays import Flags, Floats, Integers, blocks
+from tiltcert.schema.vocabulary import Shift, Side
 
-Shift = Literal["feedback", "standard", "none"]
-Side = Literal["both", "lower", "upper"]
 Interval = tuple[float, float]
 
+# Puts the end of a set within 3% of a grid step of where it lies.
 _STEPS_BETWEEN_GRID_VALUES = 32
 # A measured twin of the design ties with it exactly, which rounding must not undo.
 _TIE_TOLERANCE = 1e-9
@@ -22,6 +21,8 @@ _TIE_TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Rule:
+    """How designs are drawn, in proportion to exp(λμ), and which set is wanted."""
+
     inverse_temperature: float
     alpha: float
     shift: Shift
@@ -34,11 +35,14 @@ class Campaign:
     def __init__(
         self, library: Floats, log_prior: Floats, measured: Integers, responses: Floats, *, penalty: float
     ) -> None:
-        self.library, self.log_prior, self.measured = library, log_prior, measured
+        self.library = library
+        self.log_prior = log_prior
+        self.measured = measured
         self.ridge = Ridge(library[measured], responses, penalty)
         self.mu: Floats = library @ self.ridge.coefficients
 
     def draw(self, inverse_temperature: float, count: int, rng: np.random.Generator) -> Integers:
+        """Rows of the library, with replacement, each with probability exp(λμ) / Σ exp(λμ)."""
         return rng.choice(len(self.mu), count, p=normalised_weights(inverse_temperature * self.mu))
 
     def ceilings(self, designs: Integers, alpha: float) -> Floats:
@@ -54,14 +58,20 @@ class ConfidenceSet:
     """The trial responses that conform, for one design."""
 
     def __init__(self, campaign: Campaign, design: int, rule: Rule) -> None:
-        self._campaign, self._rule = campaign, rule
+        self._campaign = campaign
+        self._rule = rule
         self._rows = np.append(campaign.measured, design)
         self._fits: LeftOut = campaign.ridge.with_trial_row(campaign.library[design])
         self._log_partition = ConvexBounds(self._exact_log_partition)
 
     def keeps(self, trials: Floats) -> Flags:
-        """Which of the ascending `trials` are in the set."""
-        rule, residuals = self._rule, self._fits.residuals(trials)
+        """Which of the ascending `trials` are in the set.
+
+        With the design as row n + 1 at the trial response, row i has the score |yᵢ − μ₋ᵢ(xᵢ)|, or one side of that, and
+        the weight exp(λμ₋ᵢ(xᵢ)) / (priorᵢ Zᵢ). A trial is kept if the design's score is at most their 1 − α quantile.
+        """
+        rule = self._rule
+        residuals = self._fits.residuals(trials)
         scores = {"both": np.abs(residuals), "lower": -residuals, "upper": residuals}[rule.side]
         responses = self._campaign.ridge.responses
         slack = _TIE_TOLERANCE * (np.ptp(responses) + 1e-3 * np.abs(responses).max())
@@ -96,13 +106,17 @@ class ConfidenceSet:
         return float(steps[inside.max() + 1 if len(inside) else 0])
 
     def _keeps_under_feedback(self, trials: Floats, below: Flags, numerator: Floats) -> Flags:
+        """`below` (trials, n + 1) marks the scores under the design's, and `numerator` is log weight + log Zᵢ."""
         # Each log Zᵢ is convex in the trial value, so a few exact values bracket all the others. Where the
         # brackets' worst and best cases agree the answer is exact; elsewhere another value is computed.
-        kept, undecided = np.zeros(len(trials), bool), np.arange(len(trials))
+        kept = np.zeros(len(trials), bool)
+        undecided = np.arange(len(trials))
         self._log_partition.cover(trials[0], trials[-1])
         while len(undecided):
             least, most = self._log_partition.between(trials[undecided])
-            heavy, light, lower = numerator[undecided] - least, numerator[undecided] - most, below[undecided]
+            heavy = numerator[undecided] - least
+            light = numerator[undecided] - most
+            lower = below[undecided]
             surely = self._conforms(lower, np.where(lower, heavy, light))
             possibly = self._conforms(lower, np.where(lower, light, heavy))
             kept[undecided] = surely
@@ -118,8 +132,10 @@ class ConfidenceSet:
         return np.asarray(share < (1 - self._rule.alpha) * (1 - RANK_TOLERANCE))
 
     def _exact_log_partition(self, trial: float) -> Floats:
+        """(n + 1,): log Zᵢ = log Σ exp(λμ₋ᵢ(x)) over the library."""
         coefficients = self._rule.inverse_temperature * self._fits.coefficients(trial)
-        library, total = self._campaign.library, np.full(len(coefficients), -np.inf)
+        library = self._campaign.library
+        total = np.full(len(coefficients), -np.inf)
         for block in blocks(len(library), 512):
             energy = coefficients @ library[block].T
             peak = energy.max(axis=1)

@@ -3,22 +3,26 @@
 import numba
 import numpy as np
 
-from tiltcert.arrays import Floats, Integers, Singles, blocks
+from tiltcert.numerics.arrays import Floats, Integers, Singles, blocks
 
 # Keeps squares within single precision. A design this far outside [0, 1] has novelty 1 either way.
 _FARTHEST = 1e12
 
 
 class Neighbours:
+    """The history (m, d), arranged so that a row's own fold can be skipped."""
+
     def __init__(self, reference: Floats, folds: Integers, fold_count: int) -> None:
         by_fold = [np.unique(reference[folds == fold], axis=0) for fold in range(fold_count)]
-        self._reference, self._starts = np.concatenate(by_fold), np.cumsum([0, *map(len, by_fold)])
+        self._reference = np.concatenate(by_fold)
+        self._starts = np.cumsum([0, *map(len, by_fold)])
         # The product against the reference is the dearest part of a weight, and twice as fast in single
         # precision. It only shortlists neighbours; their similarity is then taken in double precision.
         self._transposed = np.ascontiguousarray(self._reference.T, dtype=np.float32)
         self._norms = np.square(self._reference).sum(axis=1).astype(np.float32)
 
     def novelty(self, rows: Floats, folds: Integers) -> Floats:
+        """1 − max a·b / (|a|² + |b|² − a·b), for each row a of `rows` (n, d), over the history b outside its fold."""
         rows = np.minimum(np.maximum(rows, -_FARTHEST), _FARTHEST)
         similarity = np.zeros(len(rows))
         for block in blocks(len(rows), 256):
@@ -49,7 +53,9 @@ def _nearest(
     # Non-negative floats sort as their bits do, and a maximum over integers is vectorised.
     bits = rough.view(np.int32)
     for row in range(len(rows)):
-        a, start, stop = rows[row], starts[folds[row]], starts[folds[row] + 1]
+        a = rows[row]
+        start = starts[folds[row]]
+        stop = starts[folds[row] + 1]
         if stop - start == len(reference):
             continue
         norm = 0.0
@@ -69,7 +75,8 @@ def _nearest(
         best = -1.0
         for other in range(len(reference)):
             if rough[other] >= cutoff:
-                product, other_norm = 0.0, 0.0
+                product = 0.0
+                other_norm = 0.0
                 for column in range(len(a)):
                     product += a[column] * reference[other, column]
                     other_norm += reference[other, column] ** 2

@@ -6,7 +6,7 @@ makes the scores too small for a new design. This rule is tiltcert's own, and is
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Keys
+from tiltcert.numerics.arrays import Flags, Keys
 
 # Under 20 rows the cap on weights leaves them all equal, and next to nothing gets a bound.
 FEWEST_ROWS = 20

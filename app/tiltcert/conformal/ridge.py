@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiltcert.arrays import Floats
+from tiltcert.numerics.arrays import Floats
 
 
 def term_count(features: int, degree: int) -> int:
+    """1 + d, and d(d − 1)/2 more at degree 2."""
     return 1 + features + (features * (features - 1) // 2 if degree == 2 else 0)
 
 
@@ -41,8 +42,11 @@ class LeftOut:
 
 
 class Ridge:
+    """Minimises |y − Xβ|² + penalty·|β|², where the first term is a constant that is not penalised."""
+
     def __init__(self, terms: Floats, responses: Floats, penalty: float) -> None:
-        self.terms, self.responses = terms, responses
+        self.terms = terms
+        self.responses = responses
         penalties = np.r_[0.0, np.full(terms.shape[1] - 1, penalty)]
         # QR of the penalised rows rather than an inverse of XᵀX, which squares the condition number.
         self._root = np.linalg.qr(np.vstack([terms, np.diag(np.sqrt(penalties))]), mode="r")
@@ -56,6 +60,7 @@ class Ridge:
         return np.asarray(self.responses - (self.responses - self.terms @ self.coefficients) / spare)
 
     def with_trial_row(self, design: Floats) -> LeftOut:
+        """With M = (XᵀX + penalty)⁻¹ over all n + 1 rows, β₋ᵢ = β − Mxᵢ(yᵢ − xᵢ·β)/(1 − xᵢ·Mxᵢ)."""
         added = design @ self._inverse_root
         whitened = np.vstack([self._whitened, added])
         updated = whitened - np.outer(whitened @ added, added) / (1 + added @ added)  # Sherman-Morrison
@@ -63,6 +68,8 @@ class Ridge:
         influence = updated @ self._inverse_root.T
 
         responses = np.zeros((2, len(whitened)))
-        responses[0, :-1], responses[1, -1] = self.responses, 1.0
-        rows, full_fit = np.vstack([self.terms, design]), responses @ influence
+        responses[0, :-1] = self.responses
+        responses[1, -1] = 1.0
+        rows = np.vstack([self.terms, design])
+        full_fit = responses @ influence
         return LeftOut(rows, influence, full_fit, (responses - full_fit @ rows.T) / (1 - leverage))

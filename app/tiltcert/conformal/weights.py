@@ -1,20 +1,19 @@
 """Importance weights, fitted from designs alone and then frozen."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import msgspec
 import numpy as np
 
-from tiltcert.arrays import Floats, Integers
 from tiltcert.conformal import overlap, temperature
 from tiltcert.conformal.auto import Auto, fit_auto
 from tiltcert.conformal.bounds import Scored, normalised_weights
 from tiltcert.conformal.contrast import Contrast
 from tiltcert.conformal.designs import Designs, stack
+from tiltcert.numerics.arrays import Floats, Integers
+from tiltcert.schema.vocabulary import Method
 
-Method = Literal["auto", "pooled", "validation", "ess", "grid", "fixed", "classifier", "uniform", "supplied"]
-
+# A classifier needs two candidates a fold, and matching a mean needs one.
 FEWEST_CANDIDATES: dict[Method, int] = {
     "auto": 10,
     "classifier": 10,
@@ -26,10 +25,13 @@ FEWEST_CANDIDATES: dict[Method, int] = {
     "uniform": 0,
     "supplied": 0,
 }
+# On each side. More would hardly steady the weights, and every request pays for each history row in its novelty.
 _MOST_ROWS_FITTED = 5000
 
 
-class Recipe(msgspec.Struct, frozen=True):
+class WeightRecipe(msgspec.Struct, frozen=True):
+    """What decides the weights, beside the designs."""
+
     method: Method = "auto"
     temperature: float | None = None
     candidate_fraction: float = 0.5
@@ -38,17 +40,23 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 class Uniform(msgspec.Struct, tag="uniform"):
+    """log w = 0: plain split conformal."""
+
     def log_weight(self, designs: Designs) -> Floats:
         return np.zeros(len(designs))
 
 
 class Supplied(msgspec.Struct, tag="supplied"):
+    """log w as the tables give it."""
+
     def log_weight(self, designs: Designs) -> Floats:
         assert designs.log_weight is not None
         return designs.log_weight
 
 
 class Tilt(msgspec.Struct, tag="tilt"):
+    """log w = μ/T: the density ratio of a Gibbs proposal to the history that it tilts."""
+
     temperature: float
 
     def log_weight(self, designs: Designs) -> Floats:
@@ -56,6 +64,8 @@ class Tilt(msgspec.Struct, tag="tilt"):
 
 
 class Classified(msgspec.Struct, tag="classifier"):
+    """log w = a classifier's log odds of being a candidate."""
+
     contrast: Contrast
 
     def log_weight(self, designs: Designs) -> Floats:
@@ -74,12 +84,13 @@ class Weights(msgspec.Struct):
     rows_in_use: Integers | None = None  # of the calibration table, if repeats were left out
 
     def score(self, designs: Designs) -> Scored:
+        """For designs that took no part in the freeze."""
         outside = self.support.excludes(designs) if self.support else np.zeros(len(designs), bool)
         return Scored(designs.mu, designs.sigma, self.rule.log_weight(designs), outside)
 
 
 def tilt_misfit(log_weight: Floats, mu: Floats, fitted: float) -> float:
-    """Total-variation distance between the weights in use and those of μ/T̂."""
+    """½ Σ|pᵢ − qᵢ|, between the normalised weights in use and those of μ/T̂."""
     return float(np.abs(normalised_weights(log_weight) - normalised_weights(mu / fitted)).sum() / 2)
 
 
@@ -89,7 +100,7 @@ def frozen(designs: Designs, log_weight: Floats) -> Scored:
 
 
 def fit_weights(
-    recipe: Recipe,
+    recipe: WeightRecipe,
     calibration: Designs,
     candidates: Designs,
     *,
@@ -103,7 +114,8 @@ def fit_weights(
     history = [calibration] if validation is None else [validation, calibration]
     rule = _rule(recipe, fitted, history, candidates)
 
-    in_use, of_candidates = rule.log_weight(calibration), rule.log_weight(candidates)
+    in_use = rule.log_weight(calibration)
+    of_candidates = rule.log_weight(candidates)
     if isinstance(rule, Auto | Classified):
         in_use = overlap.cap(in_use, of_candidates)
     if isinstance(rule, Auto):
@@ -119,8 +131,9 @@ def fit_weights(
 
 
 def _temperature(
-    recipe: Recipe, reference: Floats, candidates: Floats, support: Designs | None, within: temperature.Range
+    recipe: WeightRecipe, reference: Floats, candidates: Floats, support: Designs | None, within: temperature.Range
 ) -> float | None:
+    """By the method's estimator. `auto` and `classifier` only report it."""
     match recipe.method:
         case "uniform" | "supplied":
             return None
@@ -140,8 +153,9 @@ def _temperature(
 
 
 def _rule(
-    recipe: Recipe, fitted: float | None, history: Sequence[Designs], candidates: Designs
+    recipe: WeightRecipe, fitted: float | None, history: Sequence[Designs], candidates: Designs
 ) -> Uniform | Supplied | Tilt | Classified | Auto:
+    """The function of a design that gives its log weight."""
     if fitted is None:
         return Supplied() if recipe.method == "supplied" else Uniform()
     if recipe.method not in ("auto", "classifier"):

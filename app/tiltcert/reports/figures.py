@@ -11,7 +11,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tiltcert.reports.wording import plain
+from tiltcert.core.text import plain
 
 GOOD, PLAIN, FAINT, ACCENT, INK = "#11795b", "#6b7785", "#b9c2cc", "#b8560f", "#1d2733"
 

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tiltcert.arrays import Floats, Integers
+from tiltcert.answers.answer import Fields
+from tiltcert.numerics.arrays import Floats, Integers
 from tiltcert.reports.figures import ACCENT, FAINT, GOOD, INK, PLAIN, plot
-from tiltcert.reports.wording import Fields, direction
+from tiltcert.reports.wording import direction
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class History:
 def bounds(axes: Axes, header: Fields, mu: Floats, bound: Floats) -> None:
     order = _best_first(header, mu, bound)
     rank = _spread(len(order), 300)
-    mu, bound = mu[order[rank]], bound[order[rank]]
+    mu = mu[order[rank]]
+    bound = bound[order[rank]]
     certified = direction(header) * bound >= direction(header) * header["threshold"]
     axes.plot(rank + 1, mu, ".", color=FAINT, markersize=5, label="Prediction")
     for rows, colour, label in (
@@ -94,7 +96,8 @@ def overlap(axes: Axes, header: Fields, history: History, mu: Floats) -> None:
 
 @plot
 def coverage(axes: Axes, levels: Sequence[Fields]) -> None:
-    nominal, observed = [1 - level["alpha"] for level in levels], [level["coverage"] for level in levels]
+    nominal = [1 - level["alpha"] for level in levels]
+    observed = [level["coverage"] for level in levels]
     low, high = np.transpose([level["coverage_interval"] for level in levels])
     axes.plot(nominal, observed, "o-", color=GOOD, markersize=4, label="Observed")
     if len(levels) > 1:
@@ -121,7 +124,8 @@ def sets(
     )
     seen = np.concatenate([pieces[:, 1:].ravel(), mu[rows], np.array([header["threshold"]], float)])
     margin = 0.15 * (np.nanmax(seen) - np.nanmin(seen)) or 1
-    low, high = np.nanmin(seen) - margin, np.nanmax(seen) + margin
+    low = np.nanmin(seen) - margin
+    high = np.nanmax(seen) + margin
     ends = np.where(np.isnan(pieces[:, 1:]), [low, high], pieces[:, 1:])
     axes.vlines(
         pieces[:, 0],

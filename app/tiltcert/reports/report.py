@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tiltcert.receipts import Receipt
+from tiltcert.answers.answer import Fields
+from tiltcert.receipts.signatures import Receipt
 from tiltcert.reports import plots, wording
 from tiltcert.reports.templates import render
-from tiltcert.reports.wording import Fields
 
 _ROWS_SHOWN = 100
 
@@ -26,7 +26,8 @@ def certificate_report(
     navigation: bool,
 ) -> str:
     """`history` is given for a study's certificate, and `tradeoff` may be for a design problem's."""
-    mu, bound = np.array(columns["mu"], float), np.array(columns[wording.bound_field(header)], float)
+    mu = np.array(columns["mu"], float)
+    bound = np.array(columns[wording.bound_field(header)], float)
     if history:
         figures = {
             "bounds": plots.bounds(header, mu, bound),

@@ -14,6 +14,7 @@ _environment = jinja2.Environment(
 )
 _environment.filters |= {
     "number": wording.number,
+    "promises": wording.promises,
     "verdict": wording.verdict,
     "count": "{:,}".format,
     "share": lambda value: "–" if value is None else f"{value:.0%}",

@@ -2,14 +2,13 @@
 
 import heapq
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-Fields = Mapping[str, Any]
+from tiltcert.answers.answer import Fields
+from tiltcert.answers.question import Question
+
 Cells = tuple[list[str], list[list[str]]]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _REASONS = {
     "misses-threshold": "bound misses the threshold",
     "too-little-calibration": "too few measured designs like it",
@@ -31,11 +30,6 @@ _WARNINGS = {
 }
 
 
-def plain(text: object) -> str:
-    """Ids and names are shown, never obeyed: an escape sequence in one must not reach a terminal or a plot."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
-
-
 def number(value: float | None) -> str:
     if value is None:
         return "–"
@@ -55,18 +49,13 @@ def bound_field(header: Fields) -> str:
 
 
 def verdict(header: Fields) -> str:
-    summary, things = header["summary"], "candidates" if "study" in header else "designs"
-    total, confidence = f"{summary['candidates']:,}", f"{100 * (1 - header['alpha']):.10g}%"
-    if header["threshold"] is None:
-        return f"{confidence} confidence sets for the {header['response']} of {total} {things}."
-    side = "at least" if direction(header) > 0 else "at most"
-    target = f"{header['response']} of {side} {header['threshold']:.10g} {header['unit'] or ''}".strip()
-    count, verb = f"{summary['certified']:,}" if summary["certified"] else "None", _verb(summary["certified"])
-    certified = f"{count} of {total} {things} {verb} certified for {target}."
-    if "selected" not in summary:
-        return certified
-    selected = f"{summary['selected']:,} {_verb(summary['selected'])}" if summary["selected"] else "None is"
-    return f"{certified} {selected} selected at a false discovery rate of {100 * header['fdr']:.10g}%."
+    return " ".join(answer.verdict(header) for answer in Question(header).answers).strip()
+
+
+def promises(header: Fields) -> dict[str, str]:
+    """Each under its title. Not every certificate has its guarantee in parts."""
+    parts = header.get("promises") or {"promise": header["guarantee"]}
+    return {f"The {name}.": text[0].upper() + text[1:] for name, text in parts.items()}
 
 
 def warnings(header: Fields) -> list[str]:
@@ -87,7 +76,9 @@ def which_to_order(results: Iterable[Fields]) -> str | None:
 
 def candidate_table(header: Fields, results: Iterable[Fields], most: int) -> Cells:
     """The best `most`: by bound, and then those without one by prediction."""
-    sign, field, threshold = direction(header), bound_field(header), header["threshold"]
+    sign = direction(header)
+    field = bound_field(header)
+    threshold = header["threshold"]
     unit = f" ({header['unit']})" if header["unit"] else ""
     best = heapq.nlargest(
         most, results, lambda row: (-math.inf if row[field] is None else sign * row[field], sign * row["mu"])
@@ -158,14 +149,11 @@ def explain(header: Fields, facts: Fields) -> list[str]:
         )
     if facts["best_bound"] is not None and not header["summary"]["certified"]:
         # Rounded towards the easier side, so that the figure quoted really would certify one.
-        sign, step = direction(header), 10.0 ** (math.floor(math.log10(abs(facts["best_bound"]) or 1)) - 3)
+        sign = direction(header)
+        step = 10.0 ** (math.floor(math.log10(abs(facts["best_bound"]) or 1)) - 3)
         passing = sign * math.floor(sign * facts["best_bound"] / step) * step
         sentences.append(f"A threshold of {quantity(header, passing)} would certify the best one.")
     return sentences
-
-
-def _verb(count: int) -> str:
-    return "are" if count > 1 else "is"
 
 
 def _intervals(intervals: Sequence[Sequence[float | None]]) -> str:

@@ -1,6 +1,6 @@
 """Everything durable but the private signing key. Nothing is ever changed: a change is a new version."""
 
-from tiltcert.settings import Settings
+from tiltcert.core.settings import Settings
 from tiltcert.store import database
 from tiltcert.store.keys import ApiKeys
 from tiltcert.store.reader import Reader

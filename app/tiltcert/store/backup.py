@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tiltcert import paths
-from tiltcert.errors import TiltcertError
-from tiltcert.settings import Settings
+from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError
+from tiltcert.core.settings import Settings
 from tiltcert.store.files import write_private
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiltcert import paths
-from tiltcert.errors import TiltcertError
-from tiltcert.settings import Settings
+from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError
+from tiltcert.core.settings import Settings
 
 # What a lost connection, a full disk or a lock that never came looks like.
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)

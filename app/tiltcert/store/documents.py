@@ -1,21 +1,23 @@
 """Things that change, such as studies, kept as numbered versions of one JSON document."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypeVar
 
+import msgspec
 from pydantic import BaseModel, Field
 
-from tiltcert.errors import LEAKAGE, TiltcertError, quoted
+from tiltcert.core.errors import LEAKAGE, TiltcertError, quoted
 from tiltcert.store import Store
 from tiltcert.store.entries import Blob, Claimed, Entry, Record, Superseded, Version, claim, now
-
-ID_PATTERN = re.compile(r"[a-z]{2}_[0-9a-f]{27}")
+from tiltcert.store.reader import Row
+from tiltcert.store.tables import FORMAT
 
 
 class Document(BaseModel):
+    """A stored type. It shares no class with a request or a reply, so either can change without breaking a database."""
+
     kind: ClassVar[str]
 
     id: str
@@ -35,7 +37,19 @@ class Document(BaseModel):
     def find(cls, store: Store, reference: str, version: int | None = None) -> Self | None:
         """By id, or by name."""
         row = store.read.record(cls.kind, reference, version) or store.read.claimant(claim(cls.kind, reference))
-        return cls.model_validate_json(row.document) if row else None
+        return cls.load(row) if row else None
+
+    @classmethod
+    def load(cls, row: Row) -> Self:
+        """The one way from stored bytes to a document, whichever release wrote them."""
+        if row.format == FORMAT:
+            return cls.model_validate_json(row.document)
+        return cls.model_validate(cls.upgraded(msgspec.json.decode(row.document), row.format))
+
+    @classmethod
+    def upgraded(cls, fields: dict[str, Any], written_as: int) -> dict[str, Any]:
+        """The fields of an earlier format, as they are now. One that was only added needs nothing but a default."""
+        return fields
 
     @classmethod
     def get(cls, store: Store, reference: str, version: int | None = None) -> Self:

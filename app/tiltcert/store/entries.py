@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tiltcert.receipts import Receipt
+from tiltcert.receipts.signatures import Receipt
 
 
 class Version(NamedTuple):

@@ -5,20 +5,21 @@ import hmac
 import secrets
 import time
 from contextlib import suppress
-from typing import Literal, get_args
+from typing import cast, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from tiltcert import paths
-from tiltcert.errors import TiltcertError, quoted
-from tiltcert.settings import Settings
+from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.core.settings import Settings
+from tiltcert.schema import replies
+from tiltcert.schema.vocabulary import KeyRole
 from tiltcert.store.entries import Entry, Record, Superseded, Version, claim, new_id, now
 from tiltcert.store.files import write_private
 from tiltcert.store.reader import Reader, Row
 from tiltcert.store.trail import Trail
 
-Role = Literal["reader", "lims", "scientist", "admin"]
-RANK: dict[str, int] = {role: rank for rank, role in enumerate(get_args(Role))}
+RANK: dict[str, int] = {role: rank for rank, role in enumerate(get_args(KeyRole))}
 
 _KIND = "api-key"
 # How long another worker may go on accepting a revoked key.
@@ -29,14 +30,17 @@ SESSION_SECONDS = 8 * 3600
 class ApiKey(BaseModel):
     id: str
     name: str
-    role: Role
-    prefix: str = Field(description="How the key starts, to tell which one a script holds.")
+    role: KeyRole
+    prefix: str
     created_at: str
     revoked_at: str | None = None
 
     @property
     def actor(self) -> str:
         return f"{self.name} ({self.id})"
+
+    def view(self) -> replies.ApiKey:
+        return cast(replies.ApiKey, self.model_dump(include=set(replies.ApiKey.__annotations__)))
 
 
 class _StoredKey(ApiKey):
@@ -45,7 +49,8 @@ class _StoredKey(ApiKey):
 
 class ApiKeys:
     def __init__(self, read: Reader, trail: Trail) -> None:
-        self._read, self._trail = read, trail
+        self._read = read
+        self._trail = trail
         self._recent: dict[str, tuple[float, ApiKey]] = {}  # holds valid keys only, so it is bounded
         self._rechecking: set[str] = set()
 
@@ -71,7 +76,7 @@ class ApiKeys:
     def all(self) -> list[ApiKey]:
         return [ApiKey.model_validate_json(row.document) for row in self._read.latest(_KIND)]
 
-    def create(self, name: str, role: Role, actor: str, secret: str | None = None) -> tuple[ApiKey, str]:
+    def create(self, name: str, role: KeyRole, actor: str, secret: str | None = None) -> tuple[ApiKey, str]:
         secret = secret or _new_secret()
         # A key that someone chose may be short, and must not be given away by its prefix.
         prefix = secret[:7] if len(secret) >= 32 else ""

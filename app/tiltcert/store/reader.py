@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiltcert.errors import TiltcertError
-from tiltcert.store.schema import blobs, events, head, records
+from tiltcert.core.errors import TiltcertError
+from tiltcert.store.tables import blobs, events, head, records
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -55,7 +55,8 @@ class Reader:
 
     def latest(self, kind: str, paging: Paging | None = None) -> list[Row]:
         """Each record's latest version, placed by `cursor`: the sequence of its first."""
-        first, later = records.alias(), records.alias()
+        first = records.alias()
+        later = records.alias()
         newest = (
             sa.select(later.c.sequence)
             .where(later.c.kind == first.c.kind, later.c.id == first.c.id)
@@ -74,7 +75,8 @@ class Reader:
 
     def export(self) -> Iterator[bytes]:
         """The trail as it stands now, as lines of JSON."""
-        cursor, (last, _) = 0, self.head()
+        cursor = 0
+        (last, _) = self.head()
         while cursor < last and (page := self.events(Paging(min(5000, last - cursor), cursor))):
             yield b"".join(event_json(row) + b"\n" for row in page)
             cursor = page[-1].sequence

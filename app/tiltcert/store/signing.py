@@ -8,8 +8,8 @@ import msgspec
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from tiltcert import receipts
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
+from tiltcert.receipts import signatures
 from tiltcert.store.entries import Entry, Record, Version
 from tiltcert.store.files import write_private
 from tiltcert.store.reader import Reader
@@ -29,16 +29,18 @@ class SigningKey:
     private: Ed25519PrivateKey
     version: Version  # a certificate requires it, so that nothing is signed by a key that was rotated out
 
-    def sign(self, content: str, sequence: int, hash: str) -> receipts.Receipt:
-        signature = self.private.sign(receipts.statement(self.id, sequence, hash, content))
-        return receipts.Receipt(receipts.VERSION, self.id, sequence, hash, base64.b64encode(signature).decode())
+    def sign(self, content: str, sequence: int, hash: str) -> signatures.Receipt:
+        signature = self.private.sign(signatures.statement(self.id, sequence, hash, content))
+        return signatures.Receipt(signatures.VERSION, self.id, sequence, hash, base64.b64encode(signature).decode())
 
 
 class Signer:
     current: SigningKey
 
     def __init__(self, read: Reader, trail: Trail, file: Path) -> None:
-        self._read, self._trail, self._file = read, trail, file
+        self._read = read
+        self._trail = trail
+        self._file = file
 
     def public_keys(self) -> list[PublicKey]:
         """Oldest first."""
@@ -52,7 +54,7 @@ class Signer:
     def reload(self) -> None:
         known = self.public_keys()
         private = self._from_file() if self._file.exists() else None
-        if private is None or receipts.key_id(private.public_key()) != known[-1].key_id:
+        if private is None or signatures.key_id(private.public_key()) != known[-1].key_id:
             raise TiltcertError(
                 "unavailable",
                 f"This database's receipts are signed by the key {known[-1].key_id}, which is not in "
@@ -71,10 +73,8 @@ class Signer:
             write_private(self._file, pem)
         public = self._from_file().public_key()
         pem = public.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-        key, before = (
-            PublicKey(receipts.key_id(public), pem.decode()),
-            Version(KIND, "receipts", len(self.public_keys())),
-        )
+        key = PublicKey(signatures.key_id(public), pem.decode())
+        before = Version(KIND, "receipts", len(self.public_keys()))
         record = Record(before._replace(number=before.number + 1), msgspec.json.encode(key))
         self._trail.append(Entry("signing-key-added", actor, None, msgspec.to_builtins(key), record, [before]))
         return key.key_id

@@ -9,11 +9,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiltcert.arrays import blocks
-from tiltcert.receipts import Receipt
+from tiltcert.numerics.arrays import blocks
+from tiltcert.receipts.signatures import Receipt
 from tiltcert.store.entries import Claimed, Conflict, Entry, Superseded, Version
-from tiltcert.store.extension import PART_BYTES, Extension
-from tiltcert.store.writing import Busy, Writing
+from tiltcert.store.new_rows import PART_BYTES, NewRows
+from tiltcert.store.write_connection import Busy, WriteConnection
 
 Outcome = Receipt | Conflict | None
 
@@ -22,8 +22,10 @@ _PATIENCE_SECONDS = 30
 
 class Trail:
     def __init__(self, engine: sa.Engine) -> None:
-        self._database, self._is_local = Writing(engine), engine.name == "sqlite"
-        self._writer, self._in_use = ThreadPoolExecutor(1, "trail"), threading.Lock()
+        self._database = WriteConnection(engine)
+        self._is_local = engine.name == "sqlite"
+        self._writer = ThreadPoolExecutor(1, "trail")
+        self._in_use = threading.Lock()
         self._waiting: deque[tuple[Sequence[Entry], Future[list[Outcome]]]] = deque()
         # Latest versions, as of the head `_known_at`. They hold until another process moves the head.
         self._latest: dict[tuple[str, str], int] = {}
@@ -95,9 +97,10 @@ class Trail:
                 future.set_result([next(outcomes) for _ in entries])
 
     def _commit(self, entries: list[Entry]) -> list[Outcome]:
-        database, claims = self._database, set[str]()
+        database = self._database
+        claims = set[str]()
         with database.transaction() as head:
-            chain = Extension(*head)
+            chain = NewRows(*head)
             if chain.hash != self._known_at or len(self._latest) > 10_000:
                 self._latest.clear()
             outcomes = [self._admit(entry, claims) or chain.add(entry) for entry in entries]

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from tiltcert import receipts
-from tiltcert.chain import ChainCheck, broken
+from tiltcert.receipts import signatures
+from tiltcert.receipts.chain import ChainCheck, broken
 from tiltcert.store.entries import record_digest
 from tiltcert.store.reader import Row, event_json
-from tiltcert.store.schema import blobs, events, head, records
+from tiltcert.store.tables import blobs, events, head, records
 
 
 def _columns(table: sa.Table, prefix: str = "") -> list[sa.Label[Any]]:
@@ -34,7 +34,9 @@ def verify_database(
     with engine.connect() as connection:
         _pin_snapshot(connection)
         last, last_hash = connection.execute(sa.select(head.c.sequence, head.c.hash)).one()
-        intact, check, described = set(_intact_blobs(connection)), ChainCheck(kept), 0
+        intact = set(_intact_blobs(connection))
+        check = ChainCheck(kept)
+        described = 0
         joined = sa.select(*_columns(events), *_columns(records, "record_")).outerjoin_from(
             events, records, records.c.sequence == events.c.sequence
         )
@@ -74,10 +76,10 @@ def _check_record(row: Row, event: dict[str, Any], intact: set[str], check: Chai
 
 def _has_true_receipt(row: Row, check: ChainCheck) -> bool:
     try:
-        receipt = msgspec.json.decode(row.record_receipt or b"", type=receipts.Receipt)
+        receipt = msgspec.json.decode(row.record_receipt or b"", type=signatures.Receipt)
     except ValueError:
         return False
-    content = receipts.content_digest(msgspec.json.decode(row.record_document), row.record_payload)
+    content = signatures.content_digest(msgspec.json.decode(row.record_document), row.record_payload)
     return (receipt.sequence, receipt.hash) == (check.sequence, check.hash) and check.is_signed(receipt, content)
 
 

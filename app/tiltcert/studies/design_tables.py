@@ -7,19 +7,21 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from tiltcert import limits
-from tiltcert.arrays import Floats, Integers, Keys, Text, rounded, unpack
 from tiltcert.conformal.designs import Designs
-from tiltcert.errors import CellError
-from tiltcert.hashing import row_keys
-from tiltcert.orientation import orient
+from tiltcert.core import limits
+from tiltcert.core.errors import CellError
+from tiltcert.numerics.arrays import Floats, Integers, Keys, Text, rounded, unpack
+from tiltcert.numerics.orientation import orient
+from tiltcert.numerics.row_keys import row_keys
+from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store
-from tiltcert.studies.study import Role, Study, StudySettings
+from tiltcert.studies.study import Study
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
-from tiltcert.tables import Column, Schema, Table, invalid
-from tiltcert.tables.schema import Kind
+from tiltcert.tables.columns import Column, Schema
+from tiltcert.tables.design_columns import MODEL_COLUMNS, feature_columns, model_columns
+from tiltcert.tables.table import Table, invalid
 
-MODEL_COLUMNS = ("mu", "sigma", "log_weight")
+_LAST_DIGITS = 1e-12
 
 
 class DesignTable(msgspec.Struct, dict=True):
@@ -32,7 +34,7 @@ class DesignTable(msgspec.Struct, dict=True):
     predicted: dict[str, Floats] = {}  # μ and σ from the surrogate
 
     @classmethod
-    def stored(cls, store: Store, study: Study, role: Role) -> "DesignTable | None":
+    def stored(cls, store: Store, study: Study, role: TableRole) -> "DesignTable | None":
         return unpack(store.read.blob(study.tables[role].blob), cls) if role in study.tables else None
 
     @classmethod
@@ -74,6 +76,11 @@ class DesignTable(msgspec.Struct, dict=True):
         """How many features it holds. A training table of ids alone has none."""
         return int(self.numbers.shape[1]) + len(self.text)
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes in memory, with what is worked out from it."""
+        return self.numbers.nbytes + 250 * len(self) * (1 + len(self.text))
+
     def numeric(self, study: Study) -> list[str]:
         return [name for name in study.features if name not in self.text] if self.width else []
 
@@ -114,6 +121,21 @@ class DesignTable(msgspec.Struct, dict=True):
         keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])
         return hashlib.sha256(np.sort(keys).tobytes() + " ".join(self.given).encode()).hexdigest()
 
+    def matches(self, other: "DesignTable") -> bool:
+        """Whether it has the same rows, in any order. CSV readers differ in a number's last digit, so that may."""
+        if (len(self), self.width, list(self.text), list(self.given)) != (
+            len(other),
+            other.width,
+            list(other.text),
+            list(other.given),
+        ):
+            return False
+        one, two = (table.take(np.argsort(np.array(table.ids, object))) for table in (self, other))
+        numbers = zip((one.numbers, *one.given.values()), (two.numbers, *two.given.values()), strict=True)
+        return (one.ids, one.text) == (two.ids, two.text) and all(
+            np.allclose(ours, theirs, _LAST_DIGITS, 0, equal_nan=True) for ours, theirs in numbers
+        )
+
     def take(self, rows: Integers) -> "DesignTable":
         return DesignTable(
             [self.ids[row] for row in rows],
@@ -140,26 +162,16 @@ class DesignTable(msgspec.Struct, dict=True):
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def model_columns(settings: StudySettings) -> tuple[str, ...]:
-    """Those that a study's tables may carry beside the features."""
-    return MODEL_COLUMNS if settings.surrogate is None else ("log_weight",)
-
-
-def schema(study: Study, role: Role, *, also_needs: tuple[str, ...] = ()) -> Schema:
-    ids_will_do = role == "training"
-
-    def kind(feature: str) -> Kind:
-        if study.text_features is None:
-            return "either"
-        return "text" if feature in study.text_features else "feature"
-
-    columns = [Column(name, kind(name), required=not ids_will_do) for name in study.features]
-    for name in model_columns(study.settings):
-        if name not in study.features and not (ids_will_do and (name != "mu" or study.features)):
-            columns.append(Column(name, "number", required=name in ("mu", *also_needs) and not ids_will_do))
+def schema(study: Study, role: TableRole, *, also_needs: Sequence[str] = ()) -> Schema:
+    settings = study.settings
+    columns = feature_columns(study.features, study.text_features, required=role != "training")
+    if role != "training":
+        columns += model_columns(study.features, has_surrogate=bool(settings.surrogate), also_needs=also_needs)
+    elif not study.features and not settings.surrogate:
+        columns.append(Column("mu", "number", required=False))  # all that there is to know a record by
     if role == "calibration":
-        columns.append(Column(study.settings.response, "text", required=False))
-    return Schema(study.settings.id_column, columns, "optional" if role in ("candidates", "support") else "unique")
+        columns.append(Column(settings.response, "text", required=False))
+    return Schema(settings.id_column, columns, "optional" if role in ("candidates", "support") else "unique")
 
 
 def predict(

@@ -2,21 +2,24 @@
 
 import hashlib
 
+import msgspec
 import numpy as np
 
-from tiltcert.arrays import pack
 from tiltcert.conformal.bounds import effective_size
 from tiltcert.conformal.designs import Designs
 from tiltcert.conformal.outlook import outlook
-from tiltcert.conformal.weights import FEWEST_CANDIDATES, Weights, fit_weights, tilt_misfit
-from tiltcert.errors import TiltcertError
+from tiltcert.conformal.weights import FEWEST_CANDIDATES, WeightRecipe, Weights, fit_weights, tilt_misfit
+from tiltcert.core.errors import TiltcertError
+from tiltcert.numerics.arrays import pack
+from tiltcert.schema.studies import FreezeRequest
+from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store, documents
 from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob
 from tiltcert.studies import leakage
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.repeats import rows_to_keep
-from tiltcert.studies.study import Freeze, FreezeRequest, Outlook, Role, Study, WeightSummary
+from tiltcert.studies.study import Freeze, Outlook, Recipe, Study, WeightSummary
 
 _OUTLOOK_LEVELS = (0.05, 0.1, 0.2)
 
@@ -33,15 +36,14 @@ def freeze(store: Store, study: Study, request: FreezeRequest, actor: str) -> St
     return documents.update(store, study, actor, decide)
 
 
-def dry_run(store: Store, study: Study, request: FreezeRequest, actor: str) -> WeightSummary:
+def dry_run(store: Store, study: Study, request: FreezeRequest, actor: str) -> Freeze:
     with documents.auditing_refusals(store, study.id, actor):
-        frozen = study.freeze if study.freeze and _is_rerun(study, request) else _fit(store, study, request)[0]
-    return frozen.summary
+        return study.freeze if study.freeze and _is_rerun(study, request) else _fit(store, study, request)[0]
 
 
 def _is_rerun(study: Study, request: FreezeRequest) -> bool:
-    if study.freeze and study.freeze.request.recipe != request.recipe:
-        why = f"The weights are already frozen, by method {study.freeze.request.method!r} and its settings."
+    if study.freeze and study.freeze.recipe != Recipe.model_validate(request.recipe()):
+        why = f"The weights are already frozen, by method {study.freeze.recipe.method!r} and its settings."
         raise TiltcertError("weights-frozen", f"{why} For other weights, start a new study.")
     return study.freeze is not None
 
@@ -61,7 +63,7 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
     designs = {role: table.designs(study.settings.goal) for role, table in tables.items() if role != "training"}
     calibration = designs["calibration"]
     weights = fit_weights(
-        request.recipe,
+        msgspec.convert(request.recipe(), WeightRecipe),
         calibration,
         designs.get("candidates", calibration.take(np.empty(0, np.int64))),
         validation=designs.get("validation"),
@@ -71,7 +73,7 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
         weights.rows_in_use = np.flatnonzero(kept["calibration"])
     packed = Blob.of(pack(weights))
     return Freeze(
-        request=request,
+        recipe=Recipe.model_validate(request.recipe()),
         blob=packed.digest,
         summary=_summary(request, weights, calibration),
         split="checked" if "training" in tables else "attested",
@@ -81,8 +83,9 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
 
 
 def _check_tables(study: Study, request: FreezeRequest) -> None:
-    method, tables = request.method, study.tables
-    needed: dict[Role, bool] = {
+    method = request.method
+    tables = study.tables
+    needed: dict[TableRole, bool] = {
         "calibration": True,
         "candidates": FEWEST_CANDIDATES[method] > 0,
         "support": method == "grid",
@@ -108,7 +111,8 @@ def _check_tables(study: Study, request: FreezeRequest) -> None:
 def _summary(request: FreezeRequest, weights: Weights, calibration: Designs) -> WeightSummary:
     # Sorted by content, so that the digest and the sums do not depend on the order of the rows.
     order = np.lexsort((weights.calibration, calibration.sigma, calibration.mu))
-    in_use, candidates = weights.calibration[order], np.sort(weights.candidates)
+    in_use = weights.calibration[order]
+    candidates = np.sort(weights.candidates)
     scored = [calibration.mu[order], calibration.sigma[order], in_use]
     levels = {alpha: outlook(in_use, candidates, alpha) for alpha in _OUTLOOK_LEVELS if len(candidates)}
     return WeightSummary(

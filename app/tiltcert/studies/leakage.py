@@ -4,20 +4,23 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tiltcert.arrays import Flags, Keys, unpack
 from tiltcert.certificates.outcomes import Outcomes
-from tiltcert.errors import CellError, TiltcertError, quoted
+from tiltcert.core.errors import CellError, TiltcertError, quoted
+from tiltcert.numerics.arrays import Flags, Keys, unpack
+from tiltcert.schema.studies import FreezeRequest
+from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store
-from tiltcert.studies.artifacts import load_surrogate
 from tiltcert.studies.design_tables import DesignTable
-from tiltcert.studies.study import FreezeRequest, Role, Study
+from tiltcert.studies.stored_surrogates import load_surrogate
+from tiltcert.studies.study import Study
 from tiltcert.surrogates.surrogate import Surrogate
-from tiltcert.tables import invalid, normalised
+from tiltcert.tables.columns import normalised
+from tiltcert.tables.table import invalid
 
 _REFIT = "A model refitted on its calibration rows gives bounds that are too tight."
 
 
-def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], request: FreezeRequest) -> None:
+def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTable], request: FreezeRequest) -> None:
     if "training" not in tables and not request.held_out:
         raise TiltcertError(
             "split-unconfirmed",
@@ -25,7 +28,9 @@ def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], 
             "the surrogate nor the optimiser saw the calibration rows.",
         )
     calibration = tables["calibration"]
-    declared: dict[Role, DesignTable] = {role: tables[role] for role in tables if role in ("training", "validation")}
+    declared: dict[TableRole, DesignTable] = {
+        role: tables[role] for role in tables if role in ("training", "validation")
+    }
     for role, table in declared.items():
         why = f"This calibration record is also in the {role} table. Calibration rows must be held out."
         _refuse(calibration, _shared_records(study, calibration, table), why, "overlapping-splits")
@@ -35,7 +40,9 @@ def check_split(store: Store, study: Study, tables: Mapping[Role, DesignTable], 
 
 def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
     """The warnings that every certificate of the study will carry."""
-    records, reused, holders = calibration.record_keys(study), np.zeros(len(calibration), bool), []
+    records = calibration.record_keys(study)
+    reused = np.zeros(len(calibration), bool)
+    holders = []
     for holder, held in _held_records(store, study):
         if (shared := np.isin(records, held)).any():
             reused |= shared
@@ -61,8 +68,9 @@ def _shared_records(study: Study, calibration: DesignTable, other: DesignTable) 
     return np.array([id in ids for id in calibration.ids])
 
 
-def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Mapping[Role, DesignTable]) -> None:
-    fitted, rows = surrogate.description.fitted_rows, sum(map(len, declared.values()))
+def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Mapping[TableRole, DesignTable]) -> None:
+    fitted = surrogate.description.fitted_rows
+    rows = sum(map(len, declared.values()))
     if "training" in declared and fitted > rows:
         raise TiltcertError(
             "overlapping-splits",
@@ -87,8 +95,8 @@ def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Ma
 
 def _held_records(store: Store, study: Study) -> Iterator[tuple[str, Keys]]:
     """With the name of the study, or the id of the certificate, that holds them."""
-    others = (Study.model_validate_json(row.document) for row in store.read.latest(Study.kind))
-    outcomes = (Outcomes.model_validate_json(row.document) for row in store.read.latest(Outcomes.kind))
+    others = (Study.load(row) for row in store.read.latest(Study.kind))
+    outcomes = (Outcomes.load(row) for row in store.read.latest(Outcomes.kind))
     held = [(o.settings.name or o.id, o.settings.response, o.responses.held_records) for o in others if o.responses]
     held += [(measured.id, measured.response, measured.held_records) for measured in outcomes if measured.held_records]
     wanted = normalised(study.settings.response)

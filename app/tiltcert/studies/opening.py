@@ -4,23 +4,29 @@ from collections import Counter
 
 import numpy as np
 
-from tiltcert.arrays import pack
-from tiltcert.errors import TiltcertError, quoted
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.numerics.arrays import pack
+from tiltcert.schema.files import FileOptions
+from tiltcert.schema.studies import StudySettings
+from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store, documents
 from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob, new_id
 from tiltcert.studies import design_tables
-from tiltcert.studies.artifacts import Artifact
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.predictions import checked_surrogate
-from tiltcert.studies.study import Role, StoredTable, Study, StudySettings
-from tiltcert.tables import Dialect, Source, Table, read_table
+from tiltcert.studies.stored_surrogates import StoredSurrogate
+from tiltcert.studies.study import Settings, StoredTable, Study
+from tiltcert.tables.design_columns import model_columns
 from tiltcert.tables.numbers import NO_VALUE
+from tiltcert.tables.reader import Source, read_table
+from tiltcert.tables.table import Table
 
 
-def create_study(store: Store, settings: StudySettings, actor: str) -> Study:
+def create_study(store: Store, request: StudySettings, actor: str) -> Study:
+    settings = Settings(**request.model_dump())
     features, text_features = _features(store, settings)
-    reserved = design_tables.model_columns(settings)
+    reserved = [column.name for column in model_columns((), has_surrogate=bool(settings.surrogate))]
     names = Counter([settings.id_column, settings.response, *features, *reserved])
     if repeated := [name for name, count in names.items() if count > 1]:
         why = f"The id column, the response, each feature and {quoted(reserved)} all need names of their own"
@@ -37,7 +43,7 @@ def create_study(store: Store, settings: StudySettings, actor: str) -> Study:
     return study
 
 
-def _features(store: Store, settings: StudySettings) -> tuple[list[str], list[str] | None]:
+def _features(store: Store, settings: Settings) -> tuple[list[str], list[str] | None]:
     given = settings.features
     if settings.surrogate is None:
         if given is None:
@@ -47,7 +53,7 @@ def _features(store: Store, settings: StudySettings) -> tuple[list[str], list[st
             raise TiltcertError("invalid-request", f"text_features has {quoted(strays)}, which is not a feature.")
         return given, settings.text_features
 
-    model = Artifact.get(store, settings.surrogate).description
+    model = StoredSurrogate.get(store, settings.surrogate).description
     if settings.text_features is not None:
         raise TiltcertError("invalid-request", "The surrogate decides which features are text: drop text_features.")
     if model.features and given is not None and sorted(given) != sorted(model.features):
@@ -61,23 +67,15 @@ def _features(store: Store, settings: StudySettings) -> tuple[list[str], list[st
     return features, [features[column] for column in model.text_columns]
 
 
-def put_table(store: Store, study: Study, role: Role, source: Source, dialect: Dialect, actor: str) -> Table:
+def put_table(store: Store, study: Study, role: TableRole, source: Source, reading: FileOptions, actor: str) -> Table:
     table: Table
 
     def decide(study: Study) -> Change | None:
         nonlocal table
         if study.state == "open" and study.tables.keys() == {role} and not study.settings.surrogate:
             study = study.model_copy(update={"text_features": study.settings.text_features})
-        table = read_table(source, design_tables.schema(study, role), dialect)
-        _refuse_responses(table, study)
-        designs = DesignTable.of(table, study)
-        complete = designs.width == len(study.features)
-        if not complete:
-            table.ignored_columns = [*table.ignored_columns, *(name for name in study.features if name in table)]
-            designs = DesignTable(designs.ids, np.empty((len(designs), 0)), {}, {})
-
-        content = designs.content()
-        if role in study.tables and study.tables[role].content == content:
+        table, designs = _read(study, role, source, reading)
+        if _holds(store, study, role, designs):
             return None
         if study.state != "open":
             raise TiltcertError(
@@ -89,6 +87,7 @@ def put_table(store: Store, study: Study, role: Role, source: Source, dialect: D
 
         blob = Blob.of(pack(designs))
         given = designs.given
+        content = designs.content()
         stored = StoredTable(
             rows=len(designs),
             content=content,
@@ -98,12 +97,37 @@ def put_table(store: Store, study: Study, role: Role, source: Source, dialect: D
         )
         fields = {
             "tables": study.tables | {role: stored},
-            "text_features": list(designs.text) if complete else study.text_features,
+            "text_features": list(designs.text) if designs.width == len(study.features) else study.text_features,
         }
         return Change(f"{role}-uploaded", fields, {"rows": len(designs), "content": content}, [blob])
 
     documents.update(store, study, actor, decide)
     return table
+
+
+def holds_table(store: Store, study: Study, role: TableRole, source: Source, reading: FileOptions) -> bool:
+    """Whether this is the table that the study has. Nothing is stored."""
+    return _holds(store, study, role, _read(study, role, source, reading)[1])
+
+
+def _holds(store: Store, study: Study, role: TableRole, designs: DesignTable) -> bool:
+    if role not in study.tables or study.tables[role].rows != len(designs):
+        return False
+    if study.tables[role].content == designs.content():
+        return True
+    stored = DesignTable.stored(store, study, role)
+    return stored is not None and stored.matches(designs)
+
+
+def _read(study: Study, role: TableRole, source: Source, reading: FileOptions) -> tuple[Table, DesignTable]:
+    table = read_table(source, design_tables.schema(study, role), reading)
+    _refuse_responses(table, study)
+    designs = DesignTable.of(table, study)
+    if designs.width != len(study.features):
+        # A training table that lacks some feature counts by its ids alone.
+        table.ignored_columns = [*table.ignored_columns, *(name for name in study.features if name in table)]
+        designs = DesignTable(designs.ids, np.empty((len(designs), 0)), {}, {})
+    return table, designs
 
 
 def _refuse_responses(table: Table, study: Study) -> None:

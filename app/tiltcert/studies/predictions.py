@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
 from tiltcert.store import Store
-from tiltcert.studies.artifacts import load_surrogate
 from tiltcert.studies.design_tables import DesignTable
+from tiltcert.studies.stored_surrogates import load_surrogate
 from tiltcert.studies.study import Study
+from tiltcert.surrogates.first_load import describe_upload
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
-from tiltcert.surrogates.trial import describe_upload
 
 _ROWS_CHECKED = 16
 

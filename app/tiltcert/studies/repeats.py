@@ -4,21 +4,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tiltcert.arrays import Flags
 from tiltcert.conformal import repeats
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
+from tiltcert.numerics.arrays import Flags
+from tiltcert.schema.vocabulary import TableRole
 from tiltcert.studies.design_tables import DesignTable
-from tiltcert.studies.study import Repeats, Role
+from tiltcert.studies.study import Repeats
 
 
-def rows_to_keep(tables: Mapping[Role, DesignTable]) -> tuple[dict[Role, Flags], Repeats]:
+def rows_to_keep(tables: Mapping[TableRole, DesignTable]) -> tuple[dict[TableRole, Flags], Repeats]:
     """Which calibration rows may calibrate. Validation rows stand in for them in the weights, so follow the rule."""
     if not tables["calibration"].width:
         return {}, Repeats(checked="none", left_out=0)
     sees_training = "training" in tables and tables["training"].width > 0
     training = tables["training"].identities() if sees_training else np.empty(0, np.uint64)
     candidates = tables["candidates"].identities()
-    kept: dict[Role, Flags] = {
+    kept: dict[TableRole, Flags] = {
         role: repeats.may_calibrate(table.identities(), table.id_keys(), training=training, candidates=candidates)
         for role, table in tables.items()
         if role in ("calibration", "validation")

@@ -5,36 +5,19 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from pydantic import Field
 
-from tiltcert.arrays import pack, unpack
 from tiltcert.conformal.censoring import ABOVE, BELOW, EXACT, Readings, worst_case
-from tiltcert.errors import TiltcertError, quoted
-from tiltcert.fields import Label, Number, Request, Sentence, example
-from tiltcert.orientation import orient_readings
-from tiltcert.plates import PlateOptions, already_recorded, read_plate
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.numerics.arrays import pack, unpack
+from tiltcert.schema.files import MeasurementOptions
+from tiltcert.schema.studies import CorrectionRequest, Withdrawal
 from tiltcert.store import Store, documents
 from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.study import Correction, ResponseCounts, Responses, Study
-from tiltcert.tables import Source
-
-
-class CorrectionRequest(Request):
-    model_config = example(id="a17", value=83.5, reason="Transcribed as 38.5.")
-
-    id: Label | int
-    value: Number | Label | None = Field(
-        description='A number, a censored value such as "<5", or null for a failed assay.'
-    )
-    reason: Sentence
-
-
-class Withdrawal(Request):
-    model_config = example(reason="The assay drifted during this round.")
-
-    reason: Sentence
+from tiltcert.tables.measurements import already_recorded, read_measurements
+from tiltcert.tables.reader import Source
 
 
 class _Ledger:
@@ -46,8 +29,10 @@ class _Ledger:
             raise TiltcertError("responses-before-freeze", why)
         calibration = DesignTable.stored(store, study, "calibration")
         assert calibration is not None
-        self._study, self._digest = study, study.freeze.summary.digest
-        self.calibration, self.ids = calibration, calibration.ids
+        self._study = study
+        self._digest = study.freeze.summary.digest
+        self.calibration = calibration
+        self.ids = calibration.ids
         stored = study.responses
         self.as_sent, self.corrected = (
             [unpack(store.read.blob(blob), Readings) for blob in (stored.as_sent, stored.corrected)]
@@ -55,9 +40,9 @@ class _Ledger:
             else [Readings.empty(len(calibration))] * 2
         )
 
-    def read(self, source: Source, options: PlateOptions) -> tuple[Readings, list[str]]:
+    def read(self, source: Source, options: MeasurementOptions) -> tuple[Readings, list[str]]:
         settings = self._study.settings
-        return read_plate(
+        return read_measurements(
             source,
             options,
             ids=self.ids,
@@ -96,7 +81,7 @@ class _Ledger:
 
 
 def add_responses(
-    store: Store, study: Study, source: Source, options: PlateOptions, actor: str
+    store: Store, study: Study, source: Source, options: MeasurementOptions, actor: str
 ) -> tuple[Study, list[str]]:
     """The study, and the columns that were ignored."""
     ignored: list[str] = []
@@ -113,7 +98,8 @@ def add_responses(
         if not new.any():
             return None
         plate.value[~new] = np.nan
-        ledger.as_sent, ledger.corrected = ledger.as_sent.overlaid(plate), ledger.corrected.overlaid(plate)
+        ledger.as_sent = ledger.as_sent.overlaid(plate)
+        ledger.corrected = ledger.corrected.overlaid(plate)
         return ledger.change("responses-recorded")
 
     return documents.update(store, study, actor, decide), ignored
@@ -127,17 +113,19 @@ def seal(store: Store, study: Study, actor: str) -> Study:
 
 
 def correct(store: Store, study: Study, request: CorrectionRequest, actor: str) -> Study:
-    id, settings = str(request.id), study.settings
+    id = str(request.id)
+    settings = study.settings
 
     def decide(study: Study) -> Change | None:
         ledger = _Ledger(store, study)
         if id not in ledger.ids:
             raise TiltcertError("invalid-request", f"No calibration row has the id {quoted([id])}.")
-        row, old = ledger.ids.index(id), ledger.corrected
+        row = ledger.ids.index(id)
+        old = ledger.corrected
         if study.state == "frozen" and not ledger.as_sent.received[row]:
             raise TiltcertError("invalid-request", f"{quoted([id])} has no response to correct. Send it as a response.")
         plate, _ = ledger.read(
-            msgspec.json.encode([{settings.id_column: id, settings.response: request.value}]), PlateOptions()
+            msgspec.json.encode([{settings.id_column: id, settings.response: request.value}]), MeasurementOptions()
         )
         here = np.arange(len(ledger.ids)) == row
         ledger.corrected = Readings(
@@ -168,7 +156,8 @@ def current_values(store: Store, study: Study) -> tuple[list[str], list[float | 
 
 def _spelled(readings: Readings, goal: str) -> list[float | str | None]:
     """As a lab would write them."""
-    written, signs = orient_readings(goal, readings), {BELOW: "<", ABOVE: ">"}
+    written = readings.oriented(goal)
+    signs = {BELOW: "<", ABOVE: ">"}
     return [
         None if not np.isfinite(value) else value if relation == EXACT else f"{signs[relation]}{value!r}"
         for value, relation in zip(written.value.tolist(), written.relation.tolist(), strict=True)

@@ -1,55 +1,34 @@
 """A study as it is stored. Each change is a new version of this document."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, cast
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel
 
-from tiltcert.conformal.weights import Method, Recipe
-from tiltcert.fields import Goal, Label, Labels, Level, Name, Positive, Request, Seed, example
+from tiltcert.schema import replies
+from tiltcert.schema.vocabulary import Goal, Method, TableRole
 from tiltcert.store.documents import Document
 
-Role = Literal["calibration", "candidates", "training", "validation", "support"]
+
+class Settings(BaseModel):
+    response: str
+    surrogate: str | None
+    features: list[str] | None
+    text_features: list[str] | None
+    name: str | None
+    id_column: str
+    goal: Goal
+    unit: str | None
+    model_ref: str | None
 
 
-class StudySettings(Request):
-    model_config = example(name="round-3", response="critical_temp", surrogate="sg_5f1c0b7e2a9d", unit="K")
+class Recipe(BaseModel):
+    """What decided the weights."""
 
-    response: Label = Field(description="The name of the measured column.")
-    surrogate: Label | None = Field(None, description="Leave it out to give each design a `mu` column instead.")
-    features: Labels | None = Field(None, description="Needed unless the surrogate knows its own column names.")
-    text_features: Labels | None = Field(
-        None,
-        description="Without a surrogate: the features that are text. By default the first table decides.",
-    )
-    name: Name | None = None
-    id_column: Label = "id"
-    goal: Goal = "maximize"
-    unit: Label | None = None
-    model_ref: Label | None = Field(None, description="Names the model that gave `mu`, for the record.")
-
-
-class FreezeRequest(Request):
-    model_config = example(method="auto", held_out=True)
-
-    method: Method = "auto"
-    held_out: bool = Field(False, description="Attests that neither surrogate nor optimiser saw the calibration rows.")
-    temperature: Positive | None = Field(None, description="For `fixed`, in the response's unit.")
-    candidate_fraction: Level = 0.5
-    temperature_bounds: tuple[Positive, Positive] | None = None
-    seed: Seed = 0
-    reuse_calibration: bool = Field(False, description="Allows rows whose responses the service already holds.")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.method == "fixed") != (self.temperature is not None):
-            raise ValueError("temperature goes with method 'fixed', which needs it")
-        if self.temperature_bounds and self.temperature_bounds[0] >= self.temperature_bounds[1]:
-            raise ValueError("temperature_bounds is [low, high]")
-        return self
-
-    @property
-    def recipe(self) -> Recipe:
-        return Recipe(self.method, self.temperature, self.candidate_fraction, self.temperature_bounds, self.seed)
+    method: Method
+    temperature: float | None
+    candidate_fraction: float
+    temperature_bounds: tuple[float, float] | None
+    seed: int
 
 
 class StoredTable(BaseModel):
@@ -69,7 +48,7 @@ class Outlook(BaseModel):
 class WeightSummary(BaseModel):
     method: Method
     temperature: float | None
-    temperature_at_bound: bool = Field(description="No temperature in range matched, so the nearer end stands.")
+    temperature_at_bound: bool
     effective_sample_size: float
     tilt_misfit: float | None
     digest: str
@@ -82,7 +61,7 @@ class Repeats(BaseModel):
 
 
 class Freeze(BaseModel):
-    request: FreezeRequest
+    recipe: Recipe
     blob: str
     summary: WeightSummary
     split: Literal["checked", "attested"]
@@ -115,15 +94,21 @@ class Correction(BaseModel):
 class Study(Document):
     kind = "study"
 
-    settings: StudySettings
+    settings: Settings
     features: list[str]
     text_features: list[str] | None  # None until a table shows which they are
-    tables: dict[Role, StoredTable] = {}
+    tables: dict[TableRole, StoredTable] = {}
     freeze: Freeze | None = None
     responses: Responses | None = None
     xi: float | None = None  # the selection's one random number, set when the study is calibrated
     corrections: list[Correction] = []
     withdrawn: str | None = None
+
+    @classmethod
+    def upgraded(cls, fields: dict[str, Any], written_as: int) -> dict[str, Any]:
+        if written_as < 2 and (freeze := fields["freeze"]):
+            freeze["recipe"] = freeze.pop("request")
+        return fields
 
     @property
     def state(self) -> Literal["open", "frozen", "calibrated"]:
@@ -151,20 +136,24 @@ class Study(Document):
         lacking = [role for role in ("calibration", "candidates") if role not in self.tables]
         return f"Upload the {' and '.join(lacking)} designs, then freeze." if lacking else "Freeze the weights."
 
-    def view(self) -> dict[str, Any]:
-        return {
+    def view(self) -> replies.Study:
+        stored = self.model_dump(mode="json")
+        freeze = stored["freeze"] or {}
+        view = {
             "id": self.id,
             "state": self.state,
             "next_step": self.next_step,
             "created_at": self.created_at,
-            **self.settings.model_dump(),
+            **stored["settings"],
             "features": self.features,
             "text_features": self.text_features,
             "tables": {role: {"rows": table.rows} for role, table in self.tables.items()},
-            "weights": self.freeze and self.freeze.summary,
-            "repeats": self.freeze and self.freeze.repeats,
-            "responses": self.response_counts,
+            "recipe": freeze.get("recipe"),
+            "weights": freeze.get("summary"),
+            "repeats": freeze.get("repeats"),
+            "responses": self.response_counts.model_dump(),
             "revision": self.revision,
-            "corrections": self.corrections,
+            "corrections": stored["corrections"],
             "withdrawn": self.withdrawn and {"reason": self.withdrawn},
         }
+        return cast(replies.Study, view)

@@ -1,5 +1,1 @@
-"""Artifact bytes to a checked predictor.
-
-A joblib file is a pickle, and loading one runs its author's code. Here it is only ever read as inert
-data (`pickles`), from which a predictor is assembled out of a fixed list of parts.
-"""
+"""An uploaded model file to a checked predictor, with a loader for each format."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tiltcert import limits
-from tiltcert.arrays import Floats, Text
-from tiltcert.surrogates.inert import Saved
-from tiltcert.surrogates.parts import Levels, Matrix
+from tiltcert.core import limits
+from tiltcert.numerics.arrays import Floats, Text
+from tiltcert.surrogates.joblib_files.building_blocks import Levels, Matrix
+from tiltcert.surrogates.joblib_files.saved_objects import Saved
 
 # What pandas reads as missing, and so what a model fitted on the same file saw as missing.
 _MISSING_TO_PANDAS = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
@@ -18,7 +18,8 @@ class Inputs:
     """`columns` are the model's inputs that are features. One that its first step drops, such as a name, is not."""
 
     def __init__(self, first: Saved, levels: Levels) -> None:
-        width, names = int(first["n_features_in_"]), first.get("feature_names_in_")
+        width = int(first["n_features_in_"])
+        names = first.get("feature_names_in_")
         limits.require_table_size(0, width)
         if names is not None and len(set(names)) != width:
             raise ValueError("its feature names do not match its features")

@@ -6,15 +6,15 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from tiltcert import limits
-from tiltcert.arrays import Floats, Keys, Text, blocks
-from tiltcert.compression import decompressed
-from tiltcert.errors import TiltcertError
-from tiltcert.surrogates.inert import invalid
+from tiltcert.core import limits
+from tiltcert.core.compression import decompressed
+from tiltcert.core.errors import TiltcertError
+from tiltcert.numerics.arrays import Floats, Keys, Text, blocks
 from tiltcert.surrogates.inputs import Inputs
-from tiltcert.surrogates.parts import Matrix
-from tiltcert.surrogates.pickles import read_pickle
-from tiltcert.surrogates.regressors import build_regressor, outline
+from tiltcert.surrogates.joblib_files.building_blocks import Matrix
+from tiltcert.surrogates.joblib_files.pickles import read_pickle
+from tiltcert.surrogates.joblib_files.regressors import build_regressor, outline
+from tiltcert.surrogates.joblib_files.saved_objects import invalid
 
 ROWS_AT_ONCE = 1024
 
@@ -31,7 +31,8 @@ class Description(msgspec.Struct):
 
 class UnpredictableRow(Exception):
     def __init__(self, row: int, column: int | None) -> None:
-        self.row, self.column = row, column
+        self.row = row
+        self.column = column
 
 
 class Surrogate:
@@ -65,7 +66,8 @@ class Surrogate:
 
     def predict(self, numbers: Floats, text: Sequence[Text]) -> tuple[Floats, Floats]:
         """μ and σ, from the numeric and the text features, each in the model's order."""
-        rows, predictions = self._inputs.rows(numbers, text), np.ones((2, len(numbers)))
+        rows = self._inputs.rows(numbers, text)
+        predictions = np.ones((2, len(numbers)))
         for block in blocks(len(rows), ROWS_AT_ONCE):
             result = self._attempt(rows[block])
             if result is None:
@@ -77,7 +79,8 @@ class Surrogate:
 
     def memorised(self, numbers: Floats, text: Sequence[Text]) -> Keys:
         """For each row, a key of the stored input that it equals as the model sees it, or 0."""
-        rows, keys = self._inputs.rows(numbers, text), np.zeros(len(numbers), np.uint64)
+        rows = self._inputs.rows(numbers, text)
+        keys = np.zeros(len(numbers), np.uint64)
         # Rows that the model cannot take are not rows that it was fitted on.
         with suppress(ValueError, TypeError), np.errstate(all="ignore"):
             return self._regressor.memorised(rows.copy()) if self._regressor.memorised else keys

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tiltcert.arrays import Floats, Text
-from tiltcert.tables.schema import Layout
+from tiltcert.numerics.arrays import Floats, Text
+from tiltcert.tables.columns import Layout
 
 
 @dataclass(slots=True)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tiltcert import limits
+from tiltcert.core import limits
 from tiltcert.tables.cells import Cells, from_arrow
-from tiltcert.tables.schema import ROWS_ABOVE_HEADER, Schema, find_header, match
+from tiltcert.tables.columns import ROWS_ABOVE_HEADER, Schema, find_header, match
 from tiltcert.tables.table import unreadable
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -53,7 +53,8 @@ def _as_utf8(data: bytes) -> bytes:
 
 def _header(lines: list[bytes], separator: str, schema: Schema) -> _Header:
     reader = csv.reader((line.decode(errors="ignore") for line in lines), delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
+    rows = []
+    ends = []
     try:
         for row in reader:
             rows.append(row)
@@ -67,7 +68,8 @@ def _header(lines: list[bytes], separator: str, schema: Schema) -> _Header:
     if not ends:
         return _Header((0, 0), separator, [], 0, 0)
     fit, index = find_header(rows[: len(ends)], schema)
-    names, first = rows[index], next((row for row in rows[index + 1 :] if any(row)), rows[index])
+    names = rows[index]
+    first = next((row for row in rows[index + 1 :] if any(row)), rows[index])
     # Some instruments end only the header with a separator, and some only the rows.
     width = len(names) if any(cell.strip() for cell in names[len(first) :] + first[len(names) :]) else len(first)
     return _Header(fit, separator, names, sum(map(len, lines[: ends[index]])), width)
@@ -89,7 +91,8 @@ def _rows(data: bytes, header: _Header, positions: list[int]) -> pa.Table:
     body = pa.py_buffer(data)[header.end :]
     if not body.size:
         return pa.table({name: pa.array([], pa.string()) for name in wanted})
-    batches, rows = [], 0
+    batches = []
+    rows = 0
     try:
         for batch in pyarrow.csv.open_csv(
             pa.BufferReader(body),
@@ -124,7 +127,8 @@ def _rows(data: bytes, header: _Header, positions: list[int]) -> pa.Table:
 def _with_quotes_checked(table: pa.Table, body: bytes, header: _Header) -> pa.Table:
     """A stray quote makes one cell of the rows after it, which would then go missing without a word."""
     if max(body.count(b"\n"), body.count(b"\r")) + (not body.endswith((b"\n", b"\r"))) > len(table):
-        number, lines = 0, (line.decode() for line in body.splitlines(keepends=True))
+        number = 0
+        lines = (line.decode() for line in body.splitlines(keepends=True))
         try:
             for number, row in enumerate(csv.reader(lines, delimiter=header.separator), 1):  # noqa: B007
                 if any(

@@ -6,9 +6,9 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from tiltcert import limits
-from tiltcert.arrays import blocks
-from tiltcert.errors import TiltcertError
+from tiltcert.core import limits
+from tiltcert.core.errors import TiltcertError
+from tiltcert.numerics.arrays import blocks
 
 T = TypeVar("T")
 

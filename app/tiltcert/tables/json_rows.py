@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tiltcert import limits
-from tiltcert.arrays import Text, blocks
-from tiltcert.errors import TiltcertError
+from tiltcert.core import limits
+from tiltcert.core.errors import TiltcertError
+from tiltcert.numerics.arrays import Text, blocks
 from tiltcert.tables.cells import Cells, as_text, from_values
+from tiltcert.tables.columns import Layout, Schema, match
 from tiltcert.tables.json_document import too_deep
-from tiltcert.tables.schema import Layout, Schema, match
 from tiltcert.tables.table import unreadable
 
 Row = dict[str, Any]
@@ -64,10 +64,12 @@ class _Shape:
     """Decodes rows with one set of keys straight to typed fields, three times as fast as to dictionaries."""
 
     def __init__(self, layout: Layout, header: tuple[str, ...]) -> None:
-        self._layout, self.header = layout, header
+        self._layout = layout
+        self.header = header
         places = {column.name: position for column, position in zip(layout.columns, layout.positions, strict=True)}
         numeric = [places.pop(name) for name in layout.numeric_names]
-        self._text, self._pack = list(places), struct.Struct(f"{len(numeric)}d").pack
+        self._text = list(places)
+        self._pack = struct.Struct(f"{len(numeric)}d").pack
         types = dict.fromkeys(range(len(header)), msgspec.Raw) | dict.fromkeys(places.values(), str | int | None)
         types |= dict.fromkeys(numeric, float)
         # Fields are in the order that is wanted. In the usual case, that is also the order of the keys.
@@ -107,7 +109,8 @@ def _piece(rows: list[Row], first: int, header: tuple[str, ...], schema: Schema)
         layout = match(schema, header)
     except TiltcertError as error:
         for fault in error.errors:
-            fault["row"], fault["id"] = first, as_text(rows[0].get(schema.id_column))
+            fault["row"] = first
+            fault["id"] = as_text(rows[0].get(schema.id_column))
         raise TiltcertError(error.code, f"Row {first}: {error.detail}", error.errors) from None
     columns = [
         [_word(row[key], column.name, number) for number, row in enumerate(rows, first)]

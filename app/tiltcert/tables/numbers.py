@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tiltcert.arrays import Flags, Floats, Integers
+from tiltcert.numerics.arrays import Flags, Floats, Integers
 
 NO_VALUE = ("na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "n.d.", "n.d", "nd")
 
@@ -81,7 +81,8 @@ def parse(text: pa.Array, mark: str | None, *, stated: bool, no_value: Sequence[
         ambiguous = _matches(text, _ambiguous(".,"))
     else:
         other = "." if mark == "," else ","
-        grouped, ambiguous = _matches(text, _grouped(mark)), _matches(text, _ambiguous(other))
+        grouped = _matches(text, _grouped(mark))
+        ambiguous = _matches(text, _ambiguous(other))
         # "1,234" is a thousand only in a column that shows the habit elsewhere, as in "1,234.5".
         if stated or (grouped & ~ambiguous).any():
             ambiguous = nothing

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from tiltcert import limits
+from tiltcert.core import limits
 from tiltcert.tables.cells import Cells, from_arrow
-from tiltcert.tables.schema import Schema, match
+from tiltcert.tables.columns import Schema, match
 from tiltcert.tables.table import unreadable
 
 

@@ -8,13 +8,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tiltcert import limits
-from tiltcert.arrays import Flags, Text
-from tiltcert.compression import decompressed
-from tiltcert.errors import CellError, quoted
+from tiltcert.core import limits
+from tiltcert.core.compression import decompressed
+from tiltcert.core.errors import CellError, quoted
+from tiltcert.numerics.arrays import Flags, Text
+from tiltcert.schema.files import FileOptions
 from tiltcert.tables import delimited, json_document, json_rows, numbers, parquet, workbook
 from tiltcert.tables.cells import Cells, as_text
-from tiltcert.tables.schema import Column, Dialect, Schema
+from tiltcert.tables.columns import Column, Schema
 from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
 
 # The bytes of a file, or the rows of a JSON document that has already been opened.
@@ -24,13 +25,14 @@ _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 
 
-def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> Table:  # noqa: B008
-    cells = _cells(source, schema, dialect)
+def read_table(source: Source, schema: Schema, reading: FileOptions = FileOptions()) -> Table:  # noqa: B008
+    cells = _cells(source, schema, reading)
     if not len(cells.row_numbers):
         raise unreadable("The table has no rows.")
     if schema.only_ids is not None:
         _keep_rows(cells, np.array([id in schema.only_ids for id in cells.text[schema.id_column]]), schema.id_column)
-    layout, ids = cells.layout, cells.text.pop(schema.id_column, None)
+    layout = cells.layout
+    ids = cells.text.pop(schema.id_column, None)
     table = Table(
         ids=[str(n + 1) for n in range(len(cells.numbers))] if ids is None else [id or "" for id in ids],
         row_numbers=cells.row_numbers,
@@ -43,7 +45,7 @@ def read_table(source: Source, schema: Schema, dialect: Dialect = Dialect()) -> 
         semicolons=cells.semicolons,
     )
     if cells.written:
-        _parse_written(table, cells, dialect)
+        _parse_written(table, cells, reading)
     flat = table.numbers.ravel()
     if not np.vdot(flat, flat) <= limits.MAGNITUDE**2:  # one pass, which NaN and inf fail too
         _check_finite(table, layout.columns)
@@ -62,13 +64,13 @@ def opened(upload: bytes) -> Source:
         raise unreadable(f"The table cannot be read: {error}. As JSON it is a list of objects.") from error
 
 
-def _cells(source: Source, schema: Schema, dialect: Dialect) -> Cells:
+def _cells(source: Source, schema: Schema, reading: FileOptions) -> Cells:
     # Told apart by content: curl and many LIMS send whatever Content-Type they like.
     data = opened(source) if isinstance(source, bytes) else source
     if not isinstance(data, bytes):
         return json_rows.read(data, schema)
     if data.startswith(b"PK\x03\x04"):
-        return workbook.read(data, schema, dialect.sheet)
+        return workbook.read(data, schema, reading.sheet)
     if data.startswith(b"PAR1") and b"\0" in data:
         return parquet.read(data, schema)
     return delimited.read(data, schema)
@@ -80,24 +82,25 @@ def _keep_rows(cells: Cells, kept: Flags, id_column: str) -> None:
             "None of the table's ids is known. Is this the right file, and the right id column?",
             column=id_column,
         )
-    cells.row_numbers, cells.numbers = list(compress(cells.row_numbers, kept)), cells.numbers[kept]
+    cells.row_numbers = list(compress(cells.row_numbers, kept))
+    cells.numbers = cells.numbers[kept]
     cells.written = {name: text.filter(kept) for name, text in cells.written.items()}
     cells.text = {name: list(compress(words, kept)) for name, words in cells.text.items()}
 
 
-def _parse_written(table: Table, cells: Cells, dialect: Dialect) -> None:
+def _parse_written(table: Table, cells: Cells, reading: FileOptions) -> None:
     kinds = {column.name: column.kind for column in cells.layout.columns}
     for name in cells.written:
         if kinds[name] == "reading":
             cells.written[name], table.relations = numbers.split_relations(cells.written[name])
-    mark = numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons, stated=dialect.decimal)
+    mark = numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons, stated=reading.decimal)
 
     faults: list[CellError] = []
     for name, values in zip(table.numeric, table.numbers.T, strict=True):
         if (text := cells.written.pop(name, None)) is None:
             continue
         flags = kinds[name] in ("feature", "either")
-        parsed = numbers.parse(text, mark, stated=mark == dialect.decimal, no_value=dialect.no_value, flags=flags)
+        parsed = numbers.parse(text, mark, stated=mark == reading.decimal, no_value=reading.no_value, flags=flags)
         if kinds[name] == "either" and numbers.is_text(text, parsed, np.isfinite(np.fmax(values, parsed.values)).sum()):
             table.text[name] = _as_words(text.to_pylist(), values.tolist())
             continue

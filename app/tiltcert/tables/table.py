@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from tiltcert.arrays import Floats, Integers, Text
-from tiltcert.errors import CellError, TiltcertError
+from tiltcert.core.errors import CellError, TiltcertError
+from tiltcert.numerics.arrays import Floats, Integers, Text
 
 MOST_ERRORS = 20
 
@@ -30,6 +30,10 @@ class Table:
 
     def column(self, name: str) -> Floats:
         return self.numbers[:, self.numeric.index(name)]
+
+    def by_name(self) -> dict[str, Floats | Text]:
+        """Every column but the ids."""
+        return {**dict(zip(self.numeric, self.numbers.T, strict=True)), **self.text}
 
     def fault(self, row: int, column: str | None, detail: str) -> CellError:
         return CellError(row=int(self.row_numbers[row]), id=self.ids[row] or None, column=column, detail=detail)

@@ -1,11 +1,11 @@
 """XLSX workbooks."""
 
-from tiltcert import limits
-from tiltcert.errors import quoted
-from tiltcert.sheets import read_sheets
+from tiltcert.core import limits
+from tiltcert.core.errors import quoted
 from tiltcert.tables.cells import Cells, as_text, from_values
-from tiltcert.tables.schema import ROWS_ABOVE_HEADER, Schema, find_header, match
+from tiltcert.tables.columns import ROWS_ABOVE_HEADER, Schema, find_header, match
 from tiltcert.tables.table import unreadable
+from tiltcert.tables.workbook_cells import read_sheets
 
 
 def read(data: bytes, schema: Schema, sheet: str | None) -> Cells:
@@ -18,7 +18,8 @@ def read(data: bytes, schema: Schema, sheet: str | None) -> Cells:
     if len(best) > 1 and (named[best[0]] or schema.others):
         raise unreadable(f"The sheets {quoted(best)} could each be the table. Name one with sheet=.")
 
-    rows, (_, index) = sheets[best[0]], headers[best[0]]
+    rows = sheets[best[0]]
+    (_, index) = headers[best[0]]
     limits.require_table_size(len(rows), len(rows[0]))
     layout = match(schema, tuple(as_text(cell) or "" for cell in rows[index]))
     filled = {

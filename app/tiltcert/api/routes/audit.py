@@ -6,19 +6,22 @@ import msgspec
 from fastapi import Path, Response
 from fastapi.responses import StreamingResponse
 
-from tiltcert import shapes
-from tiltcert.api import replies
+from tiltcert.api import paging
 from tiltcert.api.access import Store, guarded_router
-from tiltcert.errors import TiltcertError
-from tiltcert.store.reader import Paging, event_json
+from tiltcert.core.errors import TiltcertError
+from tiltcert.schema import replies
+from tiltcert.store.reader import Paging, Row, event_json
 
 router = guarded_router("Audit")
 
 
-@router.get("/audit", response_model=shapes.Page[shapes.Event])
-def list_events(store: Store, options: replies.Listing) -> Response:
-    rows = store.read.events(options.paging(store))
-    return replies.json(replies.page(rows, options, lambda row: msgspec.Raw(event_json(row))))
+def event(row: Row) -> replies.Event:
+    return msgspec.json.decode(event_json(row), type=replies.Event)
+
+
+@router.get("/audit")
+def list_events(store: Store, options: paging.Listing) -> replies.Page[replies.Event]:
+    return paging.page(store.read.events(options.paging(store)), options, event)
 
 
 @router.get("/audit/export", response_class=StreamingResponse)
@@ -27,8 +30,8 @@ def export_events(store: Store) -> Response:
     return StreamingResponse(store.read.export(), media_type="application/x-ndjson")
 
 
-@router.get("/audit/{sequence}", response_model=shapes.Event)
-def get_event(sequence: Annotated[int, Path(ge=1, lt=2**62)], store: Store) -> Response:
+@router.get("/audit/{sequence}")
+def get_event(sequence: Annotated[int, Path(ge=1, lt=2**62)], store: Store) -> replies.Event:
     if not (rows := store.read.events(Paging(limit=1, cursor=sequence - 1))):
         raise TiltcertError("not-found", f"There is no event {sequence} yet.")
-    return replies.json(msgspec.Raw(event_json(rows[0])))
+    return event(rows[0])

@@ -3,18 +3,34 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import Query, Request, Response
+from fastapi import Depends, Path, Query, Request, Response
 
-from tiltcert import fields, reviews, shapes
-from tiltcert.api import replies
+from tiltcert.answers import reply_types
+from tiltcert.api import paging
 from tiltcert.api.access import Actor, Store, guarded_router, needs
+from tiltcert.api.html import html
 from tiltcert.api.uploads import Upload, table_body
+from tiltcert.certificates import formats
 from tiltcert.certificates.certificate import KIND, Certificate
 from tiltcert.certificates.outcomes import record_outcomes
-from tiltcert.errors import TiltcertError
-from tiltcert.plates import PlateOptions
+from tiltcert.core.errors import TiltcertError
+from tiltcert.follow_up import lookup
+from tiltcert.follow_up.advice import advise
+from tiltcert.follow_up.report import report
+from tiltcert.schema import fields, replies
+from tiltcert.schema.certificate import ProblemCertificate, ProblemHeader
+from tiltcert.schema.files import MeasurementOptions
 
 router = guarded_router("Certificates")
+Id = Annotated[str, Path(description="A certificate's id.")]
+
+
+def _issued(store: Store, id: Id) -> lookup.Issued:
+    return lookup.look_up(store, id)
+
+
+Issued = Annotated[lookup.Issued, Depends(_issued)]
+_AnyHeader: Any = reply_types.StudyHeader | ProblemHeader
 
 
 class Format(fields.Request):
@@ -25,70 +41,65 @@ def accepted_form(request: Request) -> str:
     return "csv" if "text/csv" in request.headers.get("accept", "") else "json"
 
 
-def rendered(certificate: Certificate, form: str) -> Response:
-    id = certificate.header["id"]
+def rendered(certificate: Certificate[Any], form: str) -> Response:
+    """As bytes, and not through its type, because it must leave exactly as it was signed."""
     if form == "json":
-        return Response(certificate.to_json(), media_type="application/json")
-    headers = {
-        "Content-Disposition": f'attachment; filename="{id}.csv"',
-        "Content-Location": f"/certificates/{id}",
-    }
-    return Response(certificate.to_csv(), headers=headers, media_type="text/csv")
+        return Response(formats.to_json(certificate), media_type="application/json")
+    return _csv(formats.to_csv(certificate.columns), certificate.header["id"])
 
 
-@router.get("/certificates", response_model=shapes.Page[shapes.CertificateHeader])
-def list_certificates(store: Store, options: replies.Listing) -> Response:
+def _csv(content: bytes, id: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{id}.csv"', "Content-Location": f"/certificates/{id}"}
+    return Response(content, headers=headers, media_type="text/csv")
+
+
+@router.get("/certificates", response_model=replies.Page[_AnyHeader])
+def list_certificates(store: Store, options: paging.Listing) -> Response:
     """Without their results."""
-    rows = store.read.latest(KIND, options.paging(store))
-    return replies.json(replies.page(rows, options, lambda row: msgspec.Raw(row.document)))
+    headers = paging.records(store, KIND, options, lambda row: msgspec.Raw(row.document))
+    return Response(msgspec.json.encode(headers), media_type="application/json")
 
 
-@router.get("/certificates/{id}", response_model=shapes.Certificate)
-def get_certificate(id: str, request: Request, store: Store, options: Annotated[Format, Query()]) -> Response:
+@router.get(
+    "/certificates/{id}",
+    response_model=reply_types.StudyCertificate | ProblemCertificate,
+    responses={200: {"content": {"text/csv": {}, "text/html": {}}}},
+)
+def get_certificate(id: Id, request: Request, store: Store, options: Annotated[Format, Query()]) -> Response:
     """The same JSON for good. `format=csv` gives the results, and `format=html` a self-contained report."""
     if options.format == "html":
-        return replies.html(reviews.report(store, reviews.review(store, id), navigation="signed_in" in request.scope))
-    form = options.format or accepted_form(request)
-    return rendered(Certificate.get(store, id), form)
+        return html(report(store, lookup.look_up(store, id), navigation="signed_in" in request.scope))
+    return rendered(Certificate.get(store, id), options.format or accepted_form(request))
 
 
-@router.get("/certificates/{id}/status", response_model=shapes.Status)
-def get_status(id: str, store: Store) -> Response:
+@router.get("/certificates/{id}/status")
+def get_status(issued: Issued) -> replies.Status:
     """Whether a correction or a withdrawal has come since."""
-    return replies.json(reviews.review(store, id).status())
+    return issued.status()
 
 
-@router.get("/certificates/{id}/advice", response_model=shapes.Advice)
-def get_advice(id: str, store: Store) -> Response:
-    """Why candidates were not certified, and what would change that."""
-    return replies.json(reviews.advice(reviews.review(store, id)))
+@router.get("/certificates/{id}/advice")
+def get_advice(issued: Issued) -> replies.Advice:
+    """What holds the candidates back, and what would change that."""
+    return advise(issued)
 
 
 @router.post(
-    "/certificates/{id}/outcomes",
-    openapi_extra=needs("lims", **table_body({"id": "c1", "critical_temp": 91.2})),
+    "/certificates/{id}/outcomes", openapi_extra=needs("lims", **table_body({"id": "c1", "critical_temp": 91.2}))
 )
 def add_outcomes(
-    id: str, store: Store, actor: Actor, body: Upload, options: Annotated[PlateOptions, Query()]
-) -> dict[str, Any]:
+    issued: Issued, store: Store, actor: Actor, body: Upload, options: Annotated[MeasurementOptions, Query()]
+) -> replies.Outcomes:
     """Later measurements of the candidates, read like responses."""
-    review = reviews.review(store, id)
     return record_outcomes(
-        store,
-        review.certificate,
-        body,
-        options,
-        actor,
-        id_column=review.id_column,
-        record_keys=review.record_keys(),
+        store, issued.certificate, body, options, actor, id_column=issued.id_column, record_keys=issued.record_keys()
     )
 
 
-@router.get("/certificates/{id}/evaluation", response_model=shapes.Evaluation)
-def get_evaluation(id: str, store: Store) -> Response:
-    """Coverage across α, precision and the false share, against the outcomes so far."""
-    if (evaluation := reviews.evaluation(store, reviews.review(store, id))) is None:
-        raise TiltcertError(
-            "missing-table", "No candidate has an outcome yet. POST them to this certificate's /outcomes."
-        )
-    return replies.json(evaluation)
+@router.get("/certificates/{id}/evaluation", response_model=reply_types.Evaluation)
+def get_evaluation(issued: Issued, store: Store) -> dict[str, Any]:
+    """How each promise fared, and coverage across α, against the outcomes so far."""
+    if (evaluation := lookup.evaluation(store, issued)) is None:
+        why = "No candidate has an outcome yet. POST them to this certificate's /outcomes."
+        raise TiltcertError("missing-table", why)
+    return evaluation

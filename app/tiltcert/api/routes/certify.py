@@ -1,6 +1,7 @@
 """POST /certify, which reads its own body: pydantic would make an object of every cell."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -8,29 +9,34 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tiltcert import shapes
-from tiltcert.api import problems
+from tiltcert.answers.question import CertifyRequest
+from tiltcert.answers.reply_types import StudyCertificate
+from tiltcert.api import errors
 from tiltcert.api.access import IDEMPOTENCY_KEY, admit, caller_of, guarded_router, needs
 from tiltcert.api.routes.certificates import accepted_form, rendered
 from tiltcert.api.uploads import ROWS, read_upload, table_body
-from tiltcert.errors import TiltcertError, quoted
-from tiltcert.plates import FileOptions
-from tiltcert.store.keys import Role
-from tiltcert.studies.calibrated import CertifyOptions
-from tiltcert.tables import Source, json_document
-from tiltcert.tables.reader import opened
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.schema.files import FileOptions
+from tiltcert.schema.vocabulary import KeyRole
+from tiltcert.tables import json_document
+from tiltcert.tables.reader import Source, opened
 
 router = guarded_router("Certificates")
 
-_ROLE: Role = "lims"
-_FIELDS = list(CertifyOptions.model_fields)
+_ROLE: KeyRole = "lims"
+_FIELDS = list(CertifyRequest.model_fields)
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 # Up to these sizes, opening a body and writing a reply take about a millisecond, and stay on the event loop.
-_SMALL_BYTES, _SMALL_ROWS = 2**20, 500
+_SMALL_BYTES = 2**20
+_SMALL_ROWS = 500
 
 
-class _Options(CertifyOptions, FileOptions):
-    pass
+class _Options(CertifyRequest, FileOptions):
+    @classmethod
+    @lru_cache(maxsize=256)
+    def checked(cls, given: bytes) -> "_Options":
+        """From JSON. A LIMS asks the same of every sample, so it is checked once."""
+        return cls.model_validate(msgspec.json.decode(given))
 
 
 # Splits a body into its options, which pydantic then checks, and its rows, which are left undecoded.
@@ -46,7 +52,7 @@ _Body: Any = msgspec.defstruct(
 
 def _documentation() -> dict[str, Any]:
     fields = _Options.model_json_schema()["properties"]
-    body = CertifyOptions.model_json_schema()
+    body = CertifyRequest.model_json_schema()
     body["properties"]["candidates"] = ROWS | {"description": "By default, the frozen candidates."}
     example = {"study": "round-3", "threshold": 80, "alpha": 0.1, "candidates": [{"id": "c1", "x": 0.3}]}
     extra = table_body({"id": "c1", "x": 0.3})
@@ -57,17 +63,18 @@ def _documentation() -> dict[str, Any]:
     return needs(_ROLE, parameters=[IDEMPOTENCY_KEY, *query], **extra)
 
 
-@router.post("/certify", response_model=shapes.Certificate, openapi_extra=_documentation())
+@router.post("/certify", response_model=StudyCertificate, openapi_extra=_documentation())
 async def certify(request: Request) -> Response:
     """Gives each candidate a bound, its test-atom mass and a p-value, in a signed certificate.
 
     With a file as the body, the other fields are query parameters. `Accept: text/csv` returns the results as CSV.
     """
-    body, desk = await read_upload(request), request.app.state.desk
-    query = dict(request.query_params) if request.scope["query_string"] else {}
-    small, form = len(body) < _SMALL_BYTES, accepted_form(request)
+    body = await read_upload(request)
+    query = _query(request) if request.scope["query_string"] else {}
+    small = len(body) < _SMALL_BYTES
+    form = accepted_form(request)
     options, source = _parse(body, query) if small else await run_in_threadpool(_parse, body, query)
-    certificate = await desk.certify(options, source, options.dialect(), caller_of(request))
+    certificate = await request.app.state.certify_queue.certify(options, source, options, caller_of(request))
     if len(certificate) < _SMALL_ROWS:
         return rendered(certificate, form)
     return await run_in_threadpool(rendered, certificate, form)
@@ -90,14 +97,19 @@ class Dispatch:
         try:
             await admit(request, _ROLE)
             response = await certify(request)
-        except problems.EXPECTED as error:
-            response = await problems.handle(request, error)
+        except errors.EXPECTED as error:
+            response = await errors.handle(request, error)
         await response(scope, receive, send)
 
 
-def _parse(body: bytes, query: dict[str, str]) -> tuple[_Options, Source | None]:
+def _query(request: Request) -> dict[str, Any]:
+    repeatable = {"no_value": values} if (values := request.query_params.getlist("no_value")) else {}
+    return dict(request.query_params) | repeatable
+
+
+def _parse(body: bytes, query: dict[str, Any]) -> tuple[_Options, Source | None]:
     if not _JSON_OBJECT.match(body):
-        return _Options.model_validate(query), opened(body) if body.startswith(b"[") else body
+        return _Options.checked(msgspec.json.encode(query)), opened(body) if body.startswith(b"[") else body
     try:
         fields = json_document.decode(body, _Body)
     except ValueError as error:
@@ -105,4 +117,4 @@ def _parse(body: bytes, query: dict[str, str]) -> tuple[_Options, Source | None]
     given = {name: value for name in _FIELDS if (value := getattr(fields, name)) is not None}
     if twice := [name for name in given if name in query]:
         raise TiltcertError("invalid-request", f"{quoted(twice)} is in both the body and the query. Give it once.")
-    return _Options.model_validate(given | query), fields.candidates
+    return _Options.checked(msgspec.json.encode(given | query)), fields.candidates

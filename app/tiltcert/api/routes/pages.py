@@ -9,20 +9,22 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from tiltcert import store as stores
-from tiltcert.api import replies
+from tiltcert.api import paging
 from tiltcert.api.access import SESSION_COOKIE, GuardedRoute, Store, within
-from tiltcert.api.replies import ListOptions
+from tiltcert.api.html import html
+from tiltcert.api.paging import ListOptions
+from tiltcert.api.routes.audit import event
 from tiltcert.certificates import certificate
-from tiltcert.designs.problem import Problem
-from tiltcert.errors import TiltcertError
+from tiltcert.core.errors import TiltcertError
+from tiltcert.design_problems.problem import DesignProblem
 from tiltcert.reports.templates import render
+from tiltcert.schema.replies import Page
 from tiltcert.store.keys import SESSION_SECONDS
-from tiltcert.store.reader import event_json
 from tiltcert.studies.study import Study
 
 public = APIRouter(include_in_schema=False)
 router = APIRouter(route_class=GuardedRoute, include_in_schema=False)
-Older = Annotated[replies.PageOptions, Query()]
+Older = Annotated[paging.PageOptions, Query()]
 
 
 @public.post("/ui/sign-in")
@@ -47,7 +49,9 @@ async def sign_out(request: Request) -> Response:
 
 @router.get("/")
 def studies(store: Store, older: Older) -> Response:
-    return _page("studies.html", studies=replies.views(store, Study, _newest(older)))
+    return _page(
+        "studies.html", studies=paging.records(store, Study.kind, _newest(older), lambda row: Study.load(row).view())
+    )
 
 
 @router.get("/ui/studies/{study}")
@@ -58,12 +62,15 @@ def study(study: str, store: Store, older: Older) -> Response:
 
 @router.get("/ui/design-problems")
 def design_problems(store: Store, older: Older) -> Response:
-    return _page("design_problems.html", problems=replies.views(store, Problem, _newest(older)))
+    return _page(
+        "design_problems.html",
+        problems=paging.records(store, DesignProblem.kind, _newest(older), lambda row: DesignProblem.load(row).view()),
+    )
 
 
 @router.get("/ui/design-problems/{id}")
 def design_problem(id: str, store: Store, older: Older) -> Response:
-    found = Problem.get(store, id)
+    found = DesignProblem.get(store, id)
     return _page(
         "design_problem.html",
         problem=found.view(),
@@ -72,28 +79,29 @@ def design_problem(id: str, store: Store, older: Older) -> Response:
 
 
 @router.get("/ui/audit")
-def audit(store: Store, options: replies.Listing) -> Response:
+def audit(store: Store, options: paging.Listing) -> Response:
     rows = store.read.events(options.model_copy(update={"newest_first": True}).paging(store))
-    events = replies.page(rows, options, lambda row: msgspec.json.decode(event_json(row)))
+    events = paging.page(rows, options, event)
     return _page("audit.html", events=events, study=options.study)
 
 
-def _newest(older: replies.PageOptions, study: str | None = None) -> ListOptions:
+def _newest(older: paging.PageOptions, study: str | None = None) -> ListOptions:
     return ListOptions(**older.model_dump(), study=study, newest_first=True)
 
 
-def _certificates(store: stores.Store, study: str, older: replies.PageOptions) -> dict[str, Any]:
+def _certificates(store: stores.Store, study: str, older: paging.PageOptions) -> Page[Any]:
     rows = store.read.latest(certificate.KIND, _newest(older, study).paging(store))
-    return replies.page(rows, older, lambda row: msgspec.json.decode(row.document))
+    return paging.page(rows, older, lambda row: msgspec.json.decode(row.document))
 
 
 def _page(template: str, **context: Any) -> Response:
-    return replies.html(render(template, navigation=True, **context))
+    return html(render(template, navigation=True, **context))
 
 
 def _refuse_other_sites(request: Request) -> None:
     # Browsers send Sec-Fetch-Site only over TLS or to this machine; elsewhere Origin tells.
-    origin, host = request.headers.get("origin"), request.headers.get("host")
+    origin = request.headers.get("origin")
+    host = request.headers.get("host")
     by_origin = "same-origin" if origin is None or origin.partition("://")[2] == host else "cross-site"
     if request.headers.get("sec-fetch-site", by_origin) != "same-origin":
         raise TiltcertError("forbidden", "Sign in and out from this service's own page.")

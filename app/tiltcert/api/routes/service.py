@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from tiltcert import __version__
 from tiltcert.api import telemetry
 from tiltcert.api.access import Store, guarded_router
-from tiltcert.errors import TiltcertError, quoted
+from tiltcert.core.errors import TiltcertError, quoted
 
 public = APIRouter(tags=["Service"])
 router = guarded_router("Service")

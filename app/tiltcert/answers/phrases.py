@@ -1,0 +1,48 @@
+"""Words and figures that the answers share."""
+
+from typing import Any
+
+from scipy.special import betaincinv
+
+from tiltcert.answers.answer import Fields
+from tiltcert.numerics.arrays import Flags
+from tiltcert.schema.vocabulary import Method
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def are(count: int) -> str:
+    return "are" if count > 1 else "is"
+
+
+def target(header: Fields) -> str:
+    """What makes a design a hit, such as "yield of at least 60 %"."""
+    side = "at least" if header["goal"] == "maximize" else "at most"
+    return f"{header['response']} of {side} {header['threshold']:.10g} {header['unit'] or ''}".strip()
+
+
+def condition(method: Method) -> str:
+    """How exactly a promise holds under these weights."""
+    return {
+        "supplied": "exactly so if the supplied weights are the true density ratio",
+        "uniform": "but only if candidates are drawn as the calibration designs were",
+        "fixed": "exactly so if the optimiser samples at the stated temperature",
+    }.get(method, "approximately, since the weights are estimated")
+
+
+def share(name: str, successes: Flags) -> dict[str, Any]:
+    """The share of `successes` under `name`, with its 95% Clopper-Pearson interval. Both are None without trials."""
+    count = int(successes.sum())
+    trials = len(successes)
+    if not trials:
+        return {name: None, f"{name}_interval": None}
+    low = betaincinv(count, trials - count + 1, 0.025) if count else 0.0
+    high = betaincinv(count + 1, trials - count, 0.975) if count < trials else 1.0
+    return {name: count / trials, f"{name}_interval": [float(low), float(high)]}
+
+
+def share_types(name: str) -> dict[str, Any]:
+    """Of what `share` gives."""
+    return {name: float | None, f"{name}_interval": list[float] | None}

@@ -1,0 +1,141 @@
+"""A study from its inputs to its responses, in the right order, whether or not it was run before."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+from tiltcert.answers.question import AnswerOptions
+from tiltcert.client import study_inputs
+from tiltcert.client.certificate import Certificate
+from tiltcert.client.payloads import TableLike, artifact_bytes, table_bytes
+from tiltcert.client.routes import Routes
+from tiltcert.client.study_inputs import about
+from tiltcert.core.errors import TiltcertError
+from tiltcert.schema.files import FileOptions, MeasurementOptions
+from tiltcert.schema.replies import Study
+from tiltcert.schema.studies import FreezeRequest, StudySettings
+
+# They label a study, and change none of its results.
+_LABELS = {"name", "unit", "model_ref"}
+
+
+class StudyRun:
+    def __init__(
+        self,
+        client: Routes,
+        tables: Mapping[str, TableLike | None],
+        options: Mapping[str, Any],
+        reading: Mapping[str, Any],
+        on_step: Callable[[str], None],
+    ) -> None:
+        """Checks every option, before anything is made."""
+        self._client = client
+        self._on_step = on_step
+        self._settings = StudySettings.among(options)
+        self._freeze = FreezeRequest.among(options)
+        self._reading = MeasurementOptions.among(reading)
+        self._file_options = FileOptions.among(reading).model_dump()
+        self._tables = {role: table_bytes(table) for role, table in tables.items() if table is not None}
+        self._measured = self._tables.get("calibration")
+        self._was_frozen = False
+
+    def freeze(self, surrogate: Any) -> Study:
+        """The frozen study with these designs, model and recipe: an earlier one, or else a new one."""
+        self._on_step("Opening the study")
+        if surrogate is None or isinstance(surrogate, str | os.PathLike | bytes):
+            return self._frozen(None if surrogate is None else artifact_bytes(surrogate))
+        if hasattr(surrogate, "fit"):
+            try:
+                return self._frozen(artifact_bytes(surrogate))
+            except TiltcertError as error:
+                if error.code != "unsupported-surrogate":
+                    raise
+        self._on_step("Predicting")
+        self._tables, self._settings = study_inputs.with_predictions(
+            surrogate, self._tables, self._settings, self._reading
+        )
+        return self._frozen(None)
+
+    def calibrate(self, study: Study, plates: Sequence[TableLike]) -> Study:
+        """Sends the `plates`, or else the responses that were held back from the calibration table, and seals."""
+        self._on_step("Sending the responses")
+        with about("responses"):
+            for plate in plates or filter(None, [self._measured]):
+                study = self._client.add_responses(study, plate, **self._reading.model_dump())
+        # A seal is for good, and a table with no responses at all is one that has not been measured yet.
+        return self._client.seal(study) if study["responses"]["received"] else study
+
+    def certify(self, study: Study, asked: AnswerOptions) -> Certificate:
+        """The results come in the order of this run's candidates, which an earlier run may have had in another."""
+        if not self._was_frozen:
+            return self._client.certify(study, **asked.model_dump())
+        candidates = self._tables["candidates"]
+        return self._client.certify(study, candidates=candidates, **asked.model_dump(), **self._file_options)
+
+    def _frozen(self, artifact: bytes | None) -> Study:
+        if not self._settings.name and (earlier := self._earlier(artifact)):
+            self._was_frozen = True
+            return earlier
+        study = self._opened(artifact)
+        self._was_frozen = study["state"] != "open"
+        for role in self._tables:
+            self._on_step(f"Reading the {role} table")
+            with about(role):
+                self._client.put_table(study, role, self._designs(role, study), **self._file_options)
+        self._on_step("Fitting and freezing the weights")
+        return self._client.freeze(study, **self._freeze.model_dump())
+
+    def _earlier(self, artifact: bytes | None) -> Study | None:
+        """The service compares content, so row order, file format and the interface that made it do not matter."""
+        for study in cast(list[Study], list(self._client.items("studies")))[::-1]:
+            is_alike = self._is_alike(study, has_surrogate=artifact is not None)
+            if is_alike and self._holds_tables(study) and (artifact is None or self._has_model(study, artifact)):
+                return study
+        return None
+
+    def _is_alike(self, study: Study, *, has_surrogate: bool) -> bool:
+        ours = self._settings.model_dump(exclude={*_LABELS, "surrogate"}, exclude_none=True)
+        return (
+            study["recipe"] == self._freeze.recipe()
+            and study["tables"].keys() == self._tables.keys()
+            and bool(study["surrogate"]) == has_surrogate
+            and all(study.get(name) == value for name, value in ours.items())
+        )
+
+    def _holds_tables(self, study: Study) -> bool:
+        try:
+            return all(
+                self._client.table_agrees(study, role, self._designs(role, study), **self._file_options)
+                for role in self._tables
+            )
+        except TiltcertError as error:
+            if error.code != "invalid-table":
+                raise
+        return False  # they lack its columns
+
+    def _has_model(self, study: Study, artifact: bytes) -> bool:
+        """One model dumped twice can differ in its bytes, so then it is judged by its predictions."""
+        if not (kept := study["surrogate"]):
+            return False
+        if hashlib.sha256(artifact).hexdigest().startswith(kept.removeprefix("sg_")):
+            return True
+        if "calibration" not in study["tables"] and "calibration" in self._tables:
+            self._client.put_table(study, "calibration", self._designs("calibration", study))
+        return self._client.surrogate_agrees(study, artifact)
+
+    def _opened(self, artifact: bytes | None) -> Study:
+        settings = self._settings.model_dump(exclude={"surrogate"})
+        inputs = [artifact or b"", *self._tables.values()]
+        settings["name"] = settings["name"] or study_inputs.name_from(
+            "study", (settings, self._freeze.recipe(), list(self._tables)), *inputs
+        )
+        if artifact is not None:
+            named = self._client.find_study(settings["name"])
+            is_same = named is not None and self._has_model(named, artifact)
+            settings["surrogate"] = named["surrogate"] if named and is_same else self._client.upload_surrogate(artifact)
+        return self._client.create_study(**settings)
+
+    def _designs(self, role: str, study: Study) -> bytes:
+        table = self._tables[role]
+        return study_inputs.without_responses(table, study, self._reading) if role == "calibration" else table

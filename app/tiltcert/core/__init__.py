@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, settings, paths, and safe handling of uploads."""

@@ -1,0 +1,63 @@
+"""A design problem's certificate, looked at again beside the tables that it came from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tiltcert.answers.answer import Columns
+from tiltcert.certificates.certificate import FIRST_RULE, Certificate
+from tiltcert.certificates.evaluation import Coverage
+from tiltcert.design_problems.fitted import FittedProblem, widths
+from tiltcert.design_problems.jobs import TRADEOFF, finish
+from tiltcert.design_problems.problem import DesignProblem
+from tiltcert.numerics.arrays import Floats
+from tiltcert.numerics.orientation import orient
+from tiltcert.schema import replies
+from tiltcert.schema.certificate import ProblemHeader
+from tiltcert.schema.design_problems import SetOptions
+from tiltcert.store import Store
+from tiltcert.store.reader import Paging
+
+
+class IssuedByProblem:
+    def __init__(self, store: Store, certificate: Certificate[ProblemHeader]) -> None:
+        self._store = store
+        self.certificate = certificate
+        self._header = certificate.header
+        self._problem = DesignProblem.get(store, certificate.subject, self._header["provenance"]["problem_version"])
+        self._goal = self._problem.settings.goal
+        self.id_column = self._problem.settings.id_column
+        threshold = self._header["threshold"]
+        self.threshold = np.nan if threshold is None else orient(self._goal, threshold)
+
+    def status(self) -> replies.Status:
+        if DesignProblem.get(self._store, self._problem.id).tables != self._problem.tables:
+            return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
+        return {"status": "current", "reason": None}
+
+    def record_keys(self) -> None:
+        """No study can calibrate on these."""
+
+    def replay(self) -> tuple[Columns, dict[str, Any]]:
+        rule = self._header["provenance"].get("rule", FIRST_RULE)
+        fitted = FittedProblem(self._store, self._problem, SetOptions.among(self._header), rule)
+        designs = fitted.rows_of(self.certificate.columns["id"])
+        return finish(fitted.results(designs, self._header["inverse_temperature"])), {}
+
+    def levels(self, outcomes: Floats) -> Iterator[Coverage]:
+        columns = self.certificate.columns
+        covered = [
+            any((low is None or low <= outcome) and (high is None or outcome <= high) for low, high in intervals)
+            for outcome, intervals in zip(orient(self._goal, outcomes), columns["intervals"], strict=True)
+        ]
+        bounded = np.isfinite(widths(columns, self._header["side"]))
+        yield Coverage(self._header["alpha"], np.array(covered), bounded, np.array(columns["certified"]))
+
+    def tradeoff(self) -> list[dict[str, Any]]:
+        """The latest sweep on the same tables, if there is one."""
+        for row in self._store.read.latest(TRADEOFF, Paging(study=self._problem.id, newest_first=True)):
+            if (sweep := msgspec.json.decode(row.document))["problem_version"] == self._problem.version:
+                return list(sweep["results"])
+        return []

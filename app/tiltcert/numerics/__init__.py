@@ -1,0 +1,1 @@
+"""Arrays, and the small numeric kernels that statistics and surrogates share."""

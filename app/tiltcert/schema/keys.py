@@ -1,0 +1,13 @@
+"""What can be asked about API keys."""
+
+from pydantic import Field
+
+from tiltcert.schema.fields import Label, Request, example
+from tiltcert.schema.vocabulary import KeyRole
+
+
+class KeyRequest(Request):
+    model_config = example(name="plate-reader", role="lims")
+
+    name: Label
+    role: KeyRole = Field(description="Each role may do all that the ones before it may.")

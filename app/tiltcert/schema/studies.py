@@ -1,0 +1,69 @@
+"""What can be asked of a study, apart from a certificate. Each kind of answer states its own options."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from tiltcert.schema.fields import Label, Labels, Name, Number, Positive, Request, Seed, Sentence, Share, example
+from tiltcert.schema.vocabulary import Goal, Method
+
+
+class SubjectSettings(Request):
+    """What studies and design problems have in common."""
+
+    response: Label = Field(description="The name of the measured column.")
+    name: Name | None = Field(None, description="A name to find it by. The commands make one from their inputs.")
+    id_column: Label = Field("id", description="The column that holds ids.")
+    goal: Goal = Field("maximize", description="Whether more or less of the response is better.")
+    unit: Label | None = Field(None, description="The response's unit, for tables and reports.")
+
+
+class StudySettings(SubjectSettings):
+    model_config = example(name="round-3", response="critical_temp", surrogate="sg_5f1c0b7e2a9d", unit="K")
+
+    surrogate: Label | None = Field(None, description="Leave it out to give each design a `mu` column instead.")
+    features: Labels | None = Field(None, description="Needed unless the surrogate knows its own column names.")
+    text_features: Labels | None = Field(
+        None, description="Without a surrogate: the features that are text. By default the first table decides."
+    )
+    model_ref: Label | None = Field(None, description="Names the model that gave `mu`, for the record.")
+
+
+class FreezeRequest(Request):
+    model_config = example(method="auto", held_out=True)
+
+    method: Method = Field("auto", description="How the weights are fitted.")
+    held_out: bool = Field(False, description="Attests that neither surrogate nor optimiser saw the calibration rows.")
+    temperature: Positive | None = Field(None, description="For the method `fixed`, in the response's unit.")
+    candidate_fraction: Share = Field(0.5, description="The candidates' share of the pool that T is fitted on.")
+    temperature_bounds: tuple[Positive, Positive] | None = Field(None, description="The range that T is searched in.")
+    seed: Seed = Field(0, description="The same seed gives the same result.")
+    reuse_calibration: bool = Field(False, description="Allows rows whose responses the service already holds.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.method == "fixed") != (self.temperature is not None):
+            raise ValueError("temperature goes with method 'fixed', which needs it")
+        if self.temperature_bounds and self.temperature_bounds[0] >= self.temperature_bounds[1]:
+            raise ValueError("temperature_bounds is [low, high]")
+        return self
+
+    def recipe(self) -> dict[str, object]:
+        """What decides the weights. Attesting and allowing do not, so either may be added after a refusal."""
+        return self.model_dump(mode="json", exclude={"held_out", "reuse_calibration"})
+
+
+class CorrectionRequest(Request):
+    model_config = example(id="a17", value=83.5, reason="Transcribed as 38.5.")
+
+    id: Label | int
+    value: Number | Label | None = Field(
+        description='A number, a censored value such as "<5", or null for a failed assay.'
+    )
+    reason: Sentence
+
+
+class Withdrawal(Request):
+    model_config = example(reason="The assay drifted during this round.")
+
+    reason: Sentence

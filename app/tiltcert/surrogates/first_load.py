@@ -1,0 +1,31 @@
+"""An upload's first load and prediction, which happen in isolation."""
+
+import msgspec
+
+from tiltcert.core import isolation, limits
+from tiltcert.core.compression import decompressed
+from tiltcert.surrogates.joblib_files.saved_objects import invalid
+from tiltcert.surrogates.surrogate import ROWS_AT_ONCE, Description, Surrogate
+
+
+def describe_upload(artifact: bytes) -> Description:
+    """Raises unless `Surrogate(artifact)` is safe to call in the server."""
+    try:
+        return msgspec.msgpack.decode(isolation.run_isolated(__name__, artifact), type=Description)
+    except isolation.Overran as why:
+        raise invalid(f"A trial prediction with the model {why}.") from None
+
+
+def _try(artifact: bytes) -> Description:
+    try:
+        unpacked = decompressed(artifact)
+    except ValueError as error:
+        raise invalid(f"The file is damaged: {error}.") from error
+    isolation.limit_memory(limits.ISOLATED_BYTES + 4 * len(unpacked))
+    surrogate = Surrogate(unpacked)
+    surrogate.rehearse(ROWS_AT_ONCE)
+    return surrogate.description
+
+
+if __name__ == "__main__":
+    isolation.answer(_try)
