@@ -14,13 +14,15 @@ from tests.support import Lab, command
 def test_the_demo_shows_the_surrogate_going_wrong_and_certification_not(tmp_path):
     output = command("demo", home=tmp_path / "unused", database_url="postgresql://127.0.0.1:1/unused").stdout
     assert "simulated" in output
-    assert "Certified but not selected" in output
-    (naive, naive_missed), (made, missed) = (
-        map(int, re.search(rf"{rule} +(\d+) +(\d+)", output).groups()) for rule in ("its word", "the certified")
+    floor, hits = map(int, re.search(r"Fill 96 wells +at least (\d+) hits +96 +(\d+)", output).groups())
+    assert f"Make these 96: at least {floor}" in output
+    assert 60 < floor <= hits
+    (naive, naive_hits), (made, hits) = (
+        map(int, re.search(rf"{rule} .* (\d+) +(\d+) *\n", output).groups()) for rule in ("its word", "the certified")
     )
-    assert naive_missed / naive > 0.25
+    assert naive_hits / naive < 0.75
     assert made > 30
-    assert missed / made < 0.1
+    assert hits / made > 0.9
     assert not (tmp_path / "unused").exists()
 
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.service.test_design_problems import problem
-from tests.support import Lab, require, study_of_scores, unique
+from tests.support import Lab, require, unique
 
 HOSTILE = "<img src=x onerror=alert(1)>$\\frac{$ {{7*7}}"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -55,31 +55,23 @@ def sign_in(page, server, key=None):
 @pytest.mark.parametrize(
     ("goal", "threshold", "words"), [("maximize", 52, "at least 52"), ("minimize", 58, "at most 58")]
 )
-def test_a_report_leads_with_the_verdict_and_lists_the_best_first(page, client, tmp_path, goal, threshold, words):
-    lab = Lab(candidates=150)
-    certificate = client.certify(lab.calibrated(client, "auto", goal=goal), threshold, fdr=0.1)
+def test_a_report_leads_with_the_order_and_carries_all_of_it(page, client, tmp_path, goal, threshold, words):
+    lab = Lab(candidates=300)
+    certificate = client.certify(lab.calibrated(client, "auto", goal=goal), threshold, wells=150)
     client.add_outcomes(certificate, lab.candidates)
     text = open_report(page, client, certificate, tmp_path)
-    assert page.inner_text("h1").startswith(f"{certificate['summary']['certified']} of 150 candidates")
-    assert all(part in text for part in (words, "best 100 of 150", "tiltcert verify", "no promise about one given"))
-    page.click("summary")
-    assert page.locator("#candidates tr:visible").count() == 101
-    bounds = [float(cell) for cell in page.locator("#candidates td:nth-child(3)").all_inner_texts() if cell != "–"]
-    assert bounds == sorted(bounds, reverse=goal == "maximize")
-    assert page.locator("figure svg").count() == 5
-    assert page.pdf().startswith(b"%PDF")
-
-
-def test_an_empty_result_says_what_would_change_it(page, client, tmp_path):
-    text = open_report(page, client, client.certify(Lab().calibrated(client), 76), tmp_path)
-    assert all(part in text for part in ("The threshold is the cause", "would certify the best one", "Would pass at α"))
-    study = study_of_scores(client, range(5))
-    certificate = client.certify(study, 0, [{"mu": 100}])
-    client.withdraw(study, "Too thin.")
-    text = open_report(page, client, certificate, tmp_path)
+    floor = certificate.plate["hits_at_least"]
+    assert page.inner_text("h1").startswith(f"Make these 150: at least {floor}")
     assert all(
-        part in text for part in ("The calibration set is the cause", "roughly 9 calibration rows", "is withdrawn")
+        part in text for part in (words, "tiltcert verify", "no promise about one given", f"of {floor} was reached")
     )
+    assert f"Floor: {floor} of 150" in page.text_content("#plot-plate svg")
+    page.locator("summary").first.click()
+    assert page.locator("#order td:first-child:visible").all_inner_texts() == certificate.order()["id"].tolist()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download all 150").click()
+    assert download.value.path().read_bytes() == client.export(certificate, "order")
+    assert page.locator("figure svg").count() == 5
 
 
 def test_a_design_report_has_its_sets_and_the_tradeoff(page, client, tmp_path):
@@ -89,12 +81,13 @@ def test_a_design_report_has_its_sets_and_the_tradeoff(page, client, tmp_path):
     assert [figure.get_attribute("id") for figure in page.locator("figure").all()] == ["plot-sets", "plot-tradeoff"]
 
 
-def test_a_report_on_100_000_candidates_stays_small(client):
+def test_a_report_grows_with_its_order_and_not_with_its_candidates(client):
     lab = Lab()
     assert (
         len(
             client.export(
-                client.certify(lab.calibrated(client), 50, lab.draw(100_000, "n", 0.5), allow_drift=True), "html"
+                client.certify(lab.calibrated(client), 50, lab.draw(100_000, "n", 0.5), allow_drift=True, wells=96),
+                "html",
             )
         )
         < 500_000

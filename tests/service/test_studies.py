@@ -323,20 +323,6 @@ def test_outcomes_are_set_against_the_promises(client, http):
     assert as_csv.drop(columns="reason").equals(rows.drop(columns="reason"))
 
 
-def test_when_nothing_is_certified_the_advice_is_true(client):
-    study = Lab().calibrated(client)
-    advice = client.advice(client.certify(study, 76))
-    assert advice["cause"] == "misses-threshold"
-    miss = advice["nearest_misses"][0]
-    passing = {row["id"]: row["certified"] for row in client.certify(study, 76, alpha=miss["alpha"])["results"]}
-    assert passing[miss["id"]]
-    assert not client.certify(study, 76, alpha=miss["alpha"] - 0.001)["summary"]["certified"]
-    assert client.certify(study, float(advice["explanation"][-1].split()[3]))["summary"]["certified"] == 1
-
-    thin = client.advice(client.certify(study_of_scores(client, range(5)), 0, [{"mu": 100}]))
-    assert (thin["cause"], thin["calibration_rows_needed"]) == ("too-little-calibration", 9)
-
-
 def test_a_correction_lifts_a_refusal_too(client):
     study = study_of_scores(client, range(1, 10), sent=slice(1, None))
     client.add_responses(study, [{"id": "h0", study["response"]: "<50"}])

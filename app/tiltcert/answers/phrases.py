@@ -27,6 +27,7 @@ def condition(method: Method) -> str:
     """How exactly a promise holds under these weights."""
     return {
         "supplied": "exactly so if the supplied weights are the true density ratio",
+        "pilot": "exactly so, provided that a design measures alike on the pilot's plate and on the next",
         "uniform": "but only if candidates are drawn as the calibration designs were",
         "fixed": "exactly so if the optimiser samples at the stated temperature",
     }.get(method, "approximately, since the weights are estimated")
@@ -41,6 +42,14 @@ def share(name: str, successes: Flags) -> dict[str, Any]:
     low = betaincinv(count, trials - count + 1, 0.025) if count else 0.0
     high = betaincinv(count + 1, trials - count, 0.975) if count < trials else 1.0
     return {name: count / trials, f"{name}_interval": [float(low), float(high)]}
+
+
+def missed(things: str, evaluation: Fields) -> str:
+    """A sentence on the share of the certified, or of the selected, that missed."""
+    if (false_share := evaluation[f"false_share_{things}"]) is None:
+        return ""
+    low, high = evaluation[f"false_share_{things}_interval"]
+    return f"Of the {things} that were measured, {false_share:.0%} missed ({low:.0%} to {high:.0%})."
 
 
 def share_types(name: str) -> dict[str, Any]:

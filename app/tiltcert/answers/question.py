@@ -21,15 +21,17 @@ class Question:
         """From a request that has been checked, or from a certificate's header."""
         given = {name: value for name in _OPTIONS if (value := options.get(name)) is not None}
         every = [
-            kind.model_construct(**{name: given.get(name, _default(name)) for name in kind.model_fields})
-            for kind in KINDS
+            kind.model_construct(**{name: given[name] for name in given.keys() & kind.model_fields}) for kind in KINDS
         ]
         self.answers: list[Answer] = [answer for answer in every if answer.is_asked()]
-        self.threshold: float = every[0].threshold
+        self.leading = [answer for answer in self.answers if answer.chooses][-1]  # gives the order
+        self.threshold = every[0].threshold
         self.depends_on_batch = any(answer.depends_on_batch for answer in self.answers)
         # As a certificate records them: null where their answer was not asked for.
-        self.options = dict.fromkeys(_OPTIONS) | {name: value for answer in self.answers for name, value in answer}
-        values = list({name: value for answer in every for name, value in answer}.values())
+        self.options: dict[str, Any] = dict.fromkeys(_OPTIONS) | {
+            name: getattr(answer, name) for answer in self.answers for name in type(answer).model_fields
+        }
+        values = list({name: getattr(answer, name) for answer in every for name in type(answer).model_fields}.values())
         # Options that are added later add nothing unless they are given, so a retry survives an upgrade.
         while values[-1] is None:
             values.pop()
@@ -48,15 +50,16 @@ class Question:
             counts |= answer.summary(columns)
         return counts
 
+    def order(self, header: Fields, columns: Columns) -> Columns:
+        """The results to make, best first."""
+        rows = self.leading.order(header, columns).tolist()
+        return {name: [values[row] for row in rows] for name, values in columns.items()}
+
     def wording(self, goal: Goal, method: Method) -> dict[str, Any]:
         """The certificate's `promises`, and its `guarantee`, which is those joined."""
-        promises = {answer.name: answer.promise(goal, method) for answer in self.answers}
+        promises = {answer.name: answer.promise(goal, method) for answer in reversed(self.answers)}
         guarantee = " ".join(f"{name.capitalize()}: {promise}" for name, promise in promises.items())
         return {"guarantee": guarantee, "promises": promises}
-
-
-def _default(option: str) -> Any:
-    return None if _OPTIONS[option].is_required() else _OPTIONS[option].default
 
 
 _fields: dict[str, Any] = {name: (field.annotation, field) for name, field in _OPTIONS.items()}
@@ -70,6 +73,8 @@ class AnswerOptions(_EveryOption):
     def _each_kind_agrees(self) -> Self:
         for kind in KINDS:
             kind.model_validate({name: getattr(self, name) for name in kind.model_fields})
+        if sum(bool(answer.chooses) for answer in self.question.answers[1:]) > 1:
+            raise ValueError("a certificate has one list to make, so give one of wells, hits and fdr at most")
         return self
 
     @cached_property

@@ -49,13 +49,17 @@ class Certificate(Generic[H]):
     def question(self) -> Question:
         return Question(self.header)
 
+    def order(self) -> Columns:
+        """The results to make, best first."""
+        return self.question.order(self.header, self.columns)
+
     def numbers(self, column: str) -> Floats:
         """NaN where the certificate has null."""
         return np.array(self.columns[column], float)
 
 
-def stored_row(store: Store, id: str) -> Row:
-    if (row := store.read.record(KIND, id)) is None:
+def stored_row(store: Store, id: str, *, with_payload: bool = True) -> Row:
+    if (row := store.read.record(KIND, id, with_payload=with_payload)) is None:
         raise TiltcertError("not-found", f"There is no certificate {quoted([id])}.")
     return row
 

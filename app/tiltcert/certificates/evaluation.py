@@ -54,6 +54,8 @@ def evaluate(
         "levels": [
             {
                 "alpha": level.alpha,
+                "covered": int(level.covered[measured].sum()),
+                "unbounded": int((measured & ~level.bounded).sum()),
                 **share("coverage", level.covered[measured]),
                 **share("coverage_among_bounded", level.covered[measured & level.bounded]),
                 "certified": int((measured & level.certified).sum()),

@@ -57,8 +57,8 @@ def _row_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
 
 
 def _csv_cells(values: Sequence[Any]) -> Sequence[Any]:
-    if isinstance(values[0], str):
+    if values and isinstance(values[0], str):
         return [value and for_a_spreadsheet(value) for value in values]
-    if isinstance(values[0], bool | list):
+    if values and isinstance(values[0], bool | list):
         return [msgspec.json.encode(value).decode() for value in values]
     return values

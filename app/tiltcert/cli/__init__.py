@@ -13,6 +13,7 @@ from tiltcert.core.errors import TiltcertError
 _COMMANDS = {
     "demo": ("demo", "Run a simulated campaign on a throwaway server."),
     "certify": ("certify", "Run a study of your own model and held-out measurements."),
+    "pilot": ("pilot", "Measure a few candidates first, and answer exactly for the rest."),
     "design": ("design", "Propose designs with confidence sets, from a finite library."),
     "split": ("prepare", "Split a history into training, validation and calibration tables."),
     "train": ("prepare", "Fit a surrogate."),

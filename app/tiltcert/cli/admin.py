@@ -10,6 +10,7 @@ import typer
 from tiltcert.cli import connection, terminal
 from tiltcert.core import paths
 from tiltcert.core.errors import TiltcertError
+from tiltcert.core.text import TextTable
 
 keys = typer.Typer(help="API keys, and the key that signs receipts.", no_args_is_help=True)
 
@@ -59,7 +60,7 @@ def list_keys() -> None:
         listed = client.keys()
         fields = ("id", "name", "role", "prefix", "created_at", "revoked_at")
         terminal.print_table(
-            fields, ([str(key.get(field) or "") for field in fields] for key in listed), numeric=range(0)
+            TextTable(list(fields), [[str(key.get(field) or "") for field in fields] for key in listed])
         )
 
 

@@ -8,12 +8,12 @@ import typer
 from tiltcert.answers.question import AnswerOptions
 from tiltcert.cli import connection, flags, results, terminal
 from tiltcert.cli.schema_flags import Options, flags_of
-from tiltcert.schema.files import MeasurementOptions
+from tiltcert.schema.files import FileOptions, MeasurementOptions
 from tiltcert.schema.studies import FreezeRequest, StudySettings
 
 
 @flags_of("reading", MeasurementOptions, renamed={"id_column": "responses_id_column"})
-@flags_of("recipe", FreezeRequest)
+@flags_of("recipe", FreezeRequest, without=["pilot", "among"])
 @flags_of("settings", StudySettings, without=["surrogate"])
 @flags_of("asked", AnswerOptions)
 def certify(
@@ -25,6 +25,7 @@ def certify(
     validation: Annotated[Path | None, flags.file("More held-out designs, which steady the weights.")] = None,
     support: Annotated[Path | None, flags.file("For --method grid: designs over where the optimiser can go.")] = None,
     responses: Annotated[list[Path] | None, flags.file("Responses in a file of their own. Repeatable.")] = None,
+    order: flags.Order = None,
     out: flags.Out = None,
     report: flags.Report = None,
     asked: Options,
@@ -32,14 +33,16 @@ def certify(
     recipe: Options,
     reading: Options,
 ) -> None:
-    """Run a whole study, and certify its candidates.
+    """Run a whole study of your own model and held-out measurements, and say what to make.
 
-    Exits with 0 if any is certified or selected, 3 if none is, and 1 or 2 on a failure.
+    Exits with 0 if something is promised, 3 if nothing is, and 1 or 2 on a failure.
     """
     if not training and not recipe["held_out"]:
         raise typer.BadParameter(
             "give --training FILE, or attest with --held-out that the calibration rows were unseen"
         )
+    files = results.Files(order, out, report)
+    files.refuse_to_overwrite(calibration, candidates, surrogate, training, validation, support, *responses or ())
     with connection.client(may_start_home=True) as client:
         with terminal.steps() as on_step:
             certificate = client.run_study(
@@ -54,6 +57,10 @@ def certify(
                 on_step=on_step,
                 **asked | settings | recipe,
             )
-        results.save(client, certificate["id"], out, report)
+        files.save(
+            client,
+            certificate["id"],
+            results.rows_of(candidates, settings["id_column"], FileOptions.picked_from(reading)),
+        )
         results.show(client, certificate)
     raise results.exit_with(certificate)

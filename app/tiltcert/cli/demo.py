@@ -1,55 +1,60 @@
 """`tiltcert demo`."""
 
 import csv
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tiltcert.cli import flags, results, terminal
-from tiltcert.client import Certificate, Client
+from tiltcert.client import Client
 from tiltcert.core import paths
+from tiltcert.core.text import TextTable
+from tiltcert.schema.files import FileOptions
 
 _THRESHOLD = 60.0
+_WELLS = 96
 
 
-def demo(report: flags.Report = None) -> None:
-    """Certify a simulated campaign, over HTTP, on a throwaway server."""
+def demo(order: flags.Order = None, report: flags.Report = None) -> None:
+    """Fill a plate in a simulated campaign, over HTTP, on a throwaway server."""
     example = paths.bundled("models")
-    terminal.say(f"A simulated campaign: which of an optimiser's proposals will reach a yield of {_THRESHOLD:g}%?")
-    with TemporaryDirectory(prefix="tiltcert-demo-") as home:
-        with Client.local(home) as client:
-            with terminal.steps() as on_step:
-                certificate = client.run_study(
-                    name="simulated-campaign",
-                    response="yield",
-                    unit="%",
-                    threshold=_THRESHOLD,
-                    fdr=0.1,
-                    surrogate=example / "surrogate.joblib",
-                    training=example / "training.csv",
-                    calibration=example / "calibration.csv",
-                    candidates=example / "candidates.csv",
-                    on_step=on_step,
-                )
-            terminal.say()
-            results.show(client, certificate)
-            client.add_outcomes(certificate, example / "outcomes.csv")
-            results.save(client, certificate["id"], None, report)
-    _compare(certificate, example / "outcomes.csv")
+    tables = {role: example / f"{role}.csv" for role in ("training", "calibration", "candidates")}
+    terminal.say(
+        f"A simulated campaign. I have {_WELLS} wells: which designs, and how many will yield {_THRESHOLD:g}%?"
+    )
+    with TemporaryDirectory(prefix="tiltcert-demo-") as home, Client.local(home) as client:
+        with terminal.steps() as on_step:
+            plate = client.run_study(
+                name="simulated-campaign",
+                response="yield",
+                unit="%",
+                threshold=_THRESHOLD,
+                wells=_WELLS,
+                surrogate=example / "surrogate.joblib",
+                on_step=on_step,
+                **tables,  # type: ignore[arg-type]
+            )
+        terminal.say()
+        results.show(client, plate)
+        client.add_outcomes(plate, example / "outcomes.csv")
+        results.Files(order, None, report).save(
+            client, plate["id"], results.rows_of(tables["candidates"], "id", FileOptions())
+        )
+        rows = client.certify(plate["study"], _THRESHOLD, fdr=0.1)["results"]
 
-
-def _compare(certificate: Certificate, outcomes: Path) -> None:
-    with outcomes.open() as file:
-        missed = {row["id"] for row in csv.DictReader(file) if float(row["yield"]) < _THRESHOLD}
-    rows = certificate["results"]
-    rules = {
-        "Take the surrogate at its word": {row["id"] for row in rows if row["mu"] >= _THRESHOLD},
-        "Make the certified": {row["id"] for row in rows if row["certified"]},
-        "Make the selected (fdr 0.1)": {row["id"] for row in rows if row["selected"]},
-    }
+    with (example / "outcomes.csv").open() as file:
+        hits = {row["id"] for row in csv.DictReader(file) if float(row["yield"]) >= _THRESHOLD}
+    lists = [
+        (
+            f"Fill {_WELLS} wells",
+            f"at least {plate['plate']['hits_at_least']} hits",
+            [row for row in plate["results"] if row["in_plate"]],
+        ),
+        ("Make the selected (fdr 0.1)", "90% hits, on average", [row for row in rows if row["selected"]]),
+        ("Make the certified", "90% hits, on average", [row for row in rows if row["certified"]]),
+        ("Take the surrogate at its word", "nothing", [row for row in rows if row["mu"] >= _THRESHOLD]),
+    ]
     terminal.say()
     terminal.say("The campaign is simulated, so every candidate's outcome is known:")
-    table = (
-        [rule, str(len(made)), str(len(made & missed)), f"{len(made & missed) / max(1, len(made)):.0%}"]
-        for rule, made in rules.items()
-    )
-    terminal.print_table(["Rule", "Made", "Missed the threshold", "Wasted"], table, numeric=range(1, 4))
+    table = [
+        [rule, promise, str(len(made)), str(sum(row["id"] in hits for row in made))] for rule, promise, made in lists
+    ]
+    terminal.print_table(TextTable(["Rule", "Promised", "Made", "Hits"], table, range(2, 4)))

@@ -10,7 +10,7 @@ from typer import Option
 from tiltcert.cli import connection, flags, results, terminal
 from tiltcert.cli.schema_flags import Options, flags_of
 from tiltcert.client.study_inputs import name_from
-from tiltcert.reports import wording
+from tiltcert.reports import result_tables
 from tiltcert.schema.design_problems import ProblemSettings, SetOptions
 from tiltcert.schema.files import FileOptions
 from tiltcert.tables.columns import Schema
@@ -35,6 +35,7 @@ def design(
     draws: Annotated[int, Option(help="Designs drawn for each λ of the sweep.")] = 100,
     grid: Annotated[tuple[float, float, float] | None, Option(help="Trial responses: START STOP STEP.")] = None,
     seed: Annotated[int | None, Option(help="For the draws. By default a fresh one, which is recorded.")] = None,
+    order: flags.Order = None,
     out: flags.Out = None,
     report: flags.Report = None,
     settings: Options,
@@ -45,8 +46,10 @@ def design(
 
     In --features, * and ? match as in a shell. Exits with 3 if there is a threshold and no design is certified.
     """
-    if inverse_temperature is None and (not tradeoff or out or report or ids):
+    if inverse_temperature is None and (not tradeoff or order or out or report or ids):
         raise typer.BadParameter("give --inverse-temperature to propose designs, or only --tradeoff to choose one")
+    files = results.Files(order, out, report)
+    files.refuse_to_overwrite(library, measurements)
     if grid:
         sets["grid"] = {"start": grid[0], "stop": grid[1], "step": grid[2]}
     swept = _numbers(tradeoff)
@@ -63,7 +66,7 @@ def design(
         if swept:
             with terminal.progress_bar("Sweeping") as progress:
                 points = client.tradeoff(problem, swept, draws, seed=seed or 0, progress=progress, **sets)["results"]
-            terminal.print_table(*wording.tradeoff_table(points), numeric=range(5))
+            terminal.print_table(result_tables.tradeoff(points))
         if inverse_temperature is None:
             return
         with terminal.progress_bar("Confidence sets") as progress:
@@ -73,7 +76,7 @@ def design(
                 )
             else:
                 certificate = client.propose(problem, inverse_temperature, count, seed=seed, progress=progress, **sets)
-        results.save(client, certificate["id"], out, report)
+        files.save(client, certificate["id"], results.rows_of(library, settings["id_column"], FileOptions(**reading)))
         results.show(client, certificate)
     raise results.exit_with(certificate)
 

@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-NOTHING_CERTIFIED = 3
-
 
 def file(help: str) -> Any:
     return typer.Option(exists=True, dir_okay=False, metavar="FILE", help=help)
@@ -30,6 +28,12 @@ def _csv_or_json(paths: list[Path] | None) -> list[Path] | Path | None:
     return _in_a_folder(paths)
 
 
+def _a_csv(path: Path | None) -> list[Path] | Path | None:
+    if path and path.suffix.lower() != ".csv":
+        raise typer.BadParameter("the order is written as .csv")
+    return _in_a_folder(path)
+
+
 def names(listed: str | None) -> list[str] | None:
     return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
 
@@ -42,3 +46,4 @@ Out = Annotated[
     list[Path] | None, output("All results as .csv, or the signed certificate as .json. Repeatable.", _csv_or_json)
 ]
 Report = Annotated[Path | None, output("A self-contained HTML report.")]
+Order = Annotated[Path | None, output("The list to make, as CSV, with your own columns beside it.", _a_csv)]

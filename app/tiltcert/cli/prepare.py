@@ -9,6 +9,7 @@ from typer import Argument, Option
 from tiltcert.cli import flags, terminal
 from tiltcert.cli.schema_flags import Options, flags_of
 from tiltcert.core.errors import quoted
+from tiltcert.core.text import TextTable
 from tiltcert.schema.files import FileOptions
 
 
@@ -47,7 +48,7 @@ def split(
     for path, (_, data) in files.items():
         path.write_bytes(data)
     terminal.print_table(
-        ["File", "Rows"], ([str(path), f"{rows:,}"] for path, (rows, _) in files.items()), numeric=range(1, 2)
+        TextTable(["File", "Rows"], [[str(path), f"{rows:,}"] for path, (rows, _) in files.items()], range(1, 2))
     )
 
 
@@ -91,5 +92,5 @@ def train(
     scores = (
         [name, f"{error:.4g}", "saved" if error == min(errors.values()) else ""] for name, error in errors.items()
     )
-    terminal.print_table(["Model", "Cross-validated RMSE", ""], scores, numeric=range(1, 2))
+    terminal.print_table(TextTable(["Model", "Cross-validated RMSE", ""], list(scores), range(1, 2)))
     terminal.note(f"Wrote {out}")

@@ -1,51 +1,86 @@
 """A certificate in the terminal, and in files."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
-from tiltcert.cli import flags, terminal
-from tiltcert.reports import wording
+from tiltcert.answers.question import Question
+from tiltcert.cli import terminal
+from tiltcert.client import Certificate, Client, orders
+from tiltcert.reports import result_tables, wording
+from tiltcert.schema.files import FileOptions
 
-if TYPE_CHECKING:
-    from tiltcert.client import Certificate, Client
+NOTHING_PROMISED = 3
+_ROWS_SHOWN = 12
 
-_ROWS_SHOWN = 15
+# The user's own columns, for these ids.
+OwnRows = Callable[[Sequence[str]], orders.Columns]
 
 
-def show(client: "Client", certificate: "Certificate") -> None:
-    terminal.say(wording.verdict(certificate))
+def rows_of(table: Path, id_column: str, reading: FileOptions) -> OwnRows:
+    return lambda ids: orders.own_rows(table.read_bytes(), ids, id_column, reading)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Those that a command was asked to write."""
+
+    order: Path | None
+    out: list[Path] | None
+    report: Path | None
+
+    def refuse_to_overwrite(self, *inputs: Path | None) -> None:
+        for path in (self.order, self.report, *(self.out or ())):
+            if path and path.exists() and any(given and path.samefile(given) for given in inputs):
+                raise typer.BadParameter(f"{path} is one of the inputs, and would be overwritten")
+
+    def save(self, client: Client, id: str, own_rows: OwnRows | None = None) -> None:
+        for path in self.out or ():
+            write(path, client.export(id, "json" if path.suffix.lower() == ".json" else "csv"))
+        if self.report:
+            write(self.report, client.export(id, "html"))
+        if self.order:
+            order = orders.from_csv(client.export(id, "order"))
+            write(self.order, orders.to_csv(orders.beside(own_rows(order["id"]), order) if own_rows else order))
+
+
+def write(path: Path, content: bytes) -> None:
+    path.write_bytes(content)
+    terminal.note(f"Wrote {path}")
+
+
+def show(client: Client, certificate: Certificate) -> None:
+    """The order comes first, with what is promised of it."""
+    terminal.say(wording.headline(certificate))
+    columns = certificate.columns()
+    order = Question(certificate).leading.order(certificate, columns).tolist()
+    shown = order[:_ROWS_SHOWN] or result_tables.best_others(certificate, columns, [], _ROWS_SHOWN // 2)
+    terminal.print_table(result_tables.results(certificate, columns, shown))
+    if len(order) > len(shown):
+        terminal.say(f"… and {len(order) - len(shown):,} more. --order FILE.csv saves the whole list.")
     for warning in wording.warnings(certificate):
         terminal.say(f"Warning: {warning}")
-    header, rows = wording.candidate_table(certificate, certificate["results"], _ROWS_SHOWN)
-    terminal.print_table(header, rows, numeric=range(1, 4))
-    if (hidden := len(certificate["results"]) - len(rows)) > 0:
-        terminal.say(f"… and {hidden:,} more, which --out FILE.csv saves.")
-    if remark := wording.which_to_order(certificate["results"]):
-        terminal.say(remark)
-    if not certificate["summary"]["certified"] and certificate["threshold"] is not None:
-        advice = client.advice(certificate)
-        terminal.say(" ".join(advice["explanation"]))
-        if misses := advice["nearest_misses"]:
-            nearest = ([miss["id"], wording.number(miss["mu"]), f"{miss['alpha']:g}"] for miss in misses)
-            terminal.print_table(["Nearest miss", "Prediction", "Would pass at α"], nearest, numeric=range(1, 3))
+    if wording.needs_advice(certificate):
+        terminal.say()
+        _advise(client, certificate)
     terminal.say()
-    terminal.say(certificate["guarantee"])
+    title, promise = next(iter(wording.promises(certificate).items()))
+    terminal.say(" ".join([title, promise, *wording.asides(certificate)]))
     subject = certificate["name"] or certificate.get("study") or certificate["design_problem"]
     terminal.say(f"Certificate {certificate['id']}, of {subject}.")
 
 
-def save(client: "Client", id: str, out: list[Path] | None, report: Path | None) -> None:
-    for path in out or ():
-        path.write_bytes(client.export(id, "json" if path.suffix.lower() == ".json" else "csv"))
-        terminal.note(f"Wrote {path}")
-    if report:
-        report.write_bytes(client.export(id, "html"))
-        terminal.note(f"Wrote {report}")
+def exit_with(certificate: Certificate) -> typer.Exit:
+    # A plate is what it is asked for or nothing, but a candidate may be certified where none is selected.
+    found = wording.has_found(certificate) or ("plate" not in certificate and certificate["summary"]["certified"])
+    return typer.Exit(0 if found else NOTHING_PROMISED)
 
 
-def exit_with(certificate: "Certificate") -> typer.Exit:
-    summary = certificate["summary"]
-    found = summary["certified"] or summary.get("selected") or certificate["threshold"] is None
-    return typer.Exit(0 if found else flags.NOTHING_CERTIFIED)
+def _advise(client: Client, certificate: Certificate) -> None:
+    advice = client.advice(certificate)
+    command = advice["pilot"]["command"] if advice["pilot"] else ""
+    terminal.say(" ".join(advice["explanation"]).removesuffix(command))
+    if command:
+        terminal.say_command(command)

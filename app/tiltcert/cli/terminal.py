@@ -3,11 +3,11 @@
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tiltcert.core.errors import TiltcertError
-from tiltcert.core.text import plain
+from tiltcert.core.text import TextTable, plain
 
 # The service's messages name its own parameters, which are flags here.
 _PARAMETER = re.compile(
@@ -18,6 +18,11 @@ _PARAMETER = re.compile(
 
 def say(text: str = "") -> None:
     print(textwrap.fill(plain(text), 100, break_long_words=False, break_on_hyphens=False))
+
+
+def say_command(command: str) -> None:
+    """On one line, so that it can be copied."""
+    print(f"  {plain(command)}")
 
 
 def note(text: str) -> None:
@@ -39,16 +44,16 @@ def _as_flag(found: re.Match[str]) -> str:
     return f"--{name.replace('_', '-')} {found[3] or ''}".strip()
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: range) -> None:
+def print_table(text: TextTable) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, title in enumerate(header):
-        table.add_column(Text(plain(title)), justify="right" if index in numeric else "left", overflow="fold")
-    for row in rows:
+    for index, title in enumerate(text.titles):
+        table.add_column(Text(plain(title)), justify="right" if index in text.numeric else "left", overflow="fold")
+    for row in text.rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 160).print(table)
 

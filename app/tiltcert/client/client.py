@@ -10,6 +10,7 @@ from tiltcert.client.certificate import Certificate
 from tiltcert.client.payloads import TableLike
 from tiltcert.client.routes import Routes
 from tiltcert.core import paths
+from tiltcert.schema.replies import Study
 
 if TYPE_CHECKING:
     from tiltcert.schema.fields import Request
@@ -63,7 +64,7 @@ class Client(Routes):
 
         refuse_unknown(options, StudySettings, FreezeRequest, AnswerOptions)
         refuse_unknown(reading or {}, MeasurementOptions)
-        asked = AnswerOptions.among(options)
+        asked = AnswerOptions.picked_from(options)
         tables = {
             "calibration": calibration,
             "candidates": candidates,
@@ -72,9 +73,44 @@ class Client(Routes):
             "support": support,
         }
         run = StudyRun(self, tables, options, reading or {}, on_step)
-        study = run.calibrate(run.freeze(surrogate), plates)
+        study = run.freeze(surrogate)
+        on_step("Sending the responses")
+        self.calibrate(study, plates or [run.measured], **reading or {})
         on_step("Certifying")
         return run.certify(study, asked)
+
+    def calibrate(self, study: Study, plates: Sequence[TableLike], **reading: Any) -> Study:
+        """Sends a frozen study all its responses, and seals it, so that any still out count as failed assays."""
+        from tiltcert.client.study_inputs import about
+
+        with about("responses"):
+            for plate in plates:
+                study = self.add_responses(study, plate, **reading)
+        # A seal is for good, and a table with no responses at all is one that has not been measured yet.
+        return self.seal(study) if study["responses"]["received"] else study
+
+    def draw_pilot(
+        self,
+        *,
+        candidates: TableLike,
+        surrogate: Any = None,
+        wells: int = 96,
+        pilot: int = 24,
+        reading: Mapping[str, Any] | None = None,
+        on_step: Callable[[str], None] = lambda step: None,
+        **settings: Any,
+    ) -> Study:
+        """Freezes a study whose calibration designs are a random `pilot` of the best `pilot + wells` candidates.
+
+        `rows(study, "calibration")` lists those. Measure them, and then call `add_responses` and `certify`. Another
+        call with the same candidates and model finds the same study.
+        """
+        from tiltcert.client.study_run import StudyRun
+        from tiltcert.schema.studies import FreezeRequest, StudySettings
+
+        refuse_unknown(settings, StudySettings, FreezeRequest)
+        options = settings | {"method": "pilot", "pilot": pilot, "among": pilot + wells}
+        return StudyRun(self, {"candidates": candidates}, options, reading or {}, on_step).freeze(surrogate)
 
 
 def refuse_unknown(options: Mapping[str, Any], *requests: "type[Request]") -> None:

@@ -103,7 +103,7 @@ class Routes:
     def certify(
         self,
         study: Reference,
-        threshold: float,
+        threshold: float | None = None,
         candidates: TableLike | None = None,
         *,
         idempotency_key: str | None = None,
@@ -120,8 +120,8 @@ class Routes:
         """Returns an earlier certificate, exactly as it was issued."""
         return Certificate(self._call("GET", _path("certificates", certificate)))
 
-    def export(self, certificate: Reference, format: Literal["json", "csv", "html"]) -> bytes:
-        """Returns a certificate as a file: the signed JSON, its results as CSV, or a report."""
+    def export(self, certificate: Reference, format: Literal["json", "csv", "order", "html"]) -> bytes:
+        """Returns a certificate as a file: the signed JSON, its results or its order as CSV, or a report."""
         return self._transport.send("GET", _path("certificates", certificate), params={"format": format})
 
     def status(self, certificate: Reference) -> replies.Status:
@@ -147,6 +147,10 @@ class Routes:
         """Opens a design problem with these `ProblemSettings`. The same name and settings give the existing one."""
         body = {"response": response, "features": features, "penalty": penalty, "degree": degree, **settings}
         return self._call("POST", "/design-problems", json=body, repeatable=bool(settings.get("name")))
+
+    def design_problem(self, problem: Reference) -> replies.DesignProblem:
+        """Returns the design problem as it stands now."""
+        return self._call("GET", _path("design-problems", problem))
 
     def put_library(self, problem: Reference, table: TableLike, **reading: Any) -> replies.Upload:
         """Gives a design problem every design that may be proposed. Takes `FileOptions`."""

@@ -1,8 +1,8 @@
-"""A study from its inputs to its responses, in the right order, whether or not it was run before."""
+"""A study from its inputs to its freeze, whether or not it was run before."""
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from tiltcert.answers.question import AnswerOptions
@@ -32,12 +32,12 @@ class StudyRun:
         """Checks every option, before anything is made."""
         self._client = client
         self._on_step = on_step
-        self._settings = StudySettings.among(options)
-        self._freeze = FreezeRequest.among(options)
-        self._reading = MeasurementOptions.among(reading)
-        self._file_options = FileOptions.among(reading).model_dump()
+        self._settings = StudySettings.picked_from(options)
+        self._freeze = FreezeRequest.picked_from(options)
+        self._reading = MeasurementOptions.picked_from(reading)
+        self._file_options = FileOptions.picked_from(reading).model_dump()
         self._tables = {role: table_bytes(table) for role, table in tables.items() if table is not None}
-        self._measured = self._tables.get("calibration")
+        self.measured = self._tables.get("calibration", b"")  # with its responses, which wait for the freeze
         self._was_frozen = False
 
     def freeze(self, surrogate: Any) -> Study:
@@ -56,15 +56,6 @@ class StudyRun:
             surrogate, self._tables, self._settings, self._reading
         )
         return self._frozen(None)
-
-    def calibrate(self, study: Study, plates: Sequence[TableLike]) -> Study:
-        """Sends the `plates`, or else the responses that were held back from the calibration table, and seals."""
-        self._on_step("Sending the responses")
-        with about("responses"):
-            for plate in plates or filter(None, [self._measured]):
-                study = self._client.add_responses(study, plate, **self._reading.model_dump())
-        # A seal is for good, and a table with no responses at all is one that has not been measured yet.
-        return self._client.seal(study) if study["responses"]["received"] else study
 
     def certify(self, study: Study, asked: AnswerOptions) -> Certificate:
         """The results come in the order of this run's candidates, which an earlier run may have had in another."""
@@ -98,7 +89,7 @@ class StudyRun:
         ours = self._settings.model_dump(exclude={*_LABELS, "surrogate"}, exclude_none=True)
         return (
             study["recipe"] == self._freeze.recipe()
-            and study["tables"].keys() == self._tables.keys()
+            and study["tables"].keys() == {"calibration", *self._tables}
             and bool(study["surrogate"]) == has_surrogate
             and all(study.get(name) == value for name, value in ours.items())
         )
@@ -120,8 +111,8 @@ class StudyRun:
             return False
         if hashlib.sha256(artifact).hexdigest().startswith(kept.removeprefix("sg_")):
             return True
-        if "calibration" not in study["tables"] and "calibration" in self._tables:
-            self._client.put_table(study, "calibration", self._designs("calibration", study))
+        if not study["tables"].keys() & {"calibration", "candidates"}:
+            self._client.put_table(study, "candidates", self._tables["candidates"], **self._file_options)
         return self._client.surrogate_agrees(study, artifact)
 
     def _opened(self, artifact: bytes | None) -> Study:

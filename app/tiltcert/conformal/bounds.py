@@ -15,6 +15,9 @@ from tiltcert.numerics.arrays import Flags, Floats, Integers
 # exp(600) outweighs any calibration set, and sums of it still do not overflow.
 _LARGEST_LOG_WEIGHT = 600.0
 
+# The paper's own methods stay as the paper has them.
+METHODS_WITH_A_CEILING = ("auto", "pilot")
+
 REASONS = (
     None,
     "misses-threshold",
@@ -88,6 +91,10 @@ class Calibration:
         self._cumulative = np.cumsum(self.scores.weights)
         self._quantiles = np.append(self.scores.values, np.inf)
         self._ceiling = lru_cache(maxsize=16)(self._fit_ceiling)
+
+    def with_responses(self, responses: Floats) -> "Calibration":
+        """The same rows, had they measured so."""
+        return Calibration(self.rows, responses, detection_limit=self.detection_limit, has_ceiling=self.has_ceiling)
 
     def weigh(self, designs: Scored) -> Floats:
         """Weights on the scale where the heaviest calibration row has 1."""

@@ -30,7 +30,7 @@ class Contrast(msgspec.Struct, dict=True):
     scale: Floats  # 1 over each feature's range, and 0 for one that does not vary
     history: Floats  # scaled to [0, 1]
     history_folds: Integers
-    typical: Floats | None = None  # the history's median, scaled. Weights of format 1 were fitted without it
+    typical: Floats | None = None  # the history's median, scaled, and NaN for a feature that is not whole numbers
 
     @classmethod
     def fit(cls, history: Designs, candidates: Designs) -> "Contrast":
@@ -44,7 +44,8 @@ class Contrast(msgspec.Struct, dict=True):
         width = np.ptp(features, axis=0)
         scale = np.divide(1, width, out=np.zeros_like(width), where=width > _NARROWEST_RANGE)
         scaled = (features - low) * scale
-        typical = np.median(scaled[~is_candidate], axis=0)
+        is_count = (features == features.round()).all(axis=0)
+        typical = np.where(is_count, np.median(scaled[~is_candidate], axis=0), np.nan) if is_count.any() else None
 
         contrast = cls(encoding, [], low, scale, scaled[~is_candidate], folds[~is_candidate], typical)
         inputs = contrast._classifier_inputs(features, scaled, both)
@@ -68,14 +69,14 @@ class Contrast(msgspec.Struct, dict=True):
         return measures
 
     def _classifier_inputs(self, features: Floats, scaled: Floats, designs: Designs) -> Floats:
-        """The features, μ, σ, and Σⱼ|xⱼ − median(xⱼ)|.
+        """The features, μ, σ, and Σⱼ|xⱼ − median(xⱼ)| over the features that are whole numbers.
 
         That sum counts a mutant's mutations, which shallow trees cannot do, and so shows a deeper library.
         """
         columns = [features, designs.mu[:, None], designs.sigma[:, None]]
         if self.typical is not None:
             # Rounded, so that the order of the additions cannot move a count across a split.
-            columns.append(rounded(np.abs(scaled - self.typical).sum(axis=1, keepdims=True)))
+            columns.append(rounded(np.nansum(np.abs(scaled - self.typical), axis=1, keepdims=True)))
         return np.concatenate(columns, axis=1)
 
     @cached_property

@@ -10,7 +10,7 @@ from tiltcert.conformal.auto import Auto, fit_auto
 from tiltcert.conformal.bounds import Scored, normalised_weights
 from tiltcert.conformal.contrast import Contrast
 from tiltcert.conformal.designs import Designs, stack
-from tiltcert.numerics.arrays import Floats, Integers
+from tiltcert.numerics.arrays import Floats, Integers, Keys
 from tiltcert.schema.vocabulary import Method
 
 # A classifier needs two candidates a fold, and matching a mean needs one.
@@ -24,6 +24,7 @@ FEWEST_CANDIDATES: dict[Method, int] = {
     "fixed": 0,
     "uniform": 0,
     "supplied": 0,
+    "pilot": 2,
 }
 # On each side. More would hardly steady the weights, and every request pays for each history row in its novelty.
 _MOST_ROWS_FITTED = 5000
@@ -82,6 +83,7 @@ class Weights(msgspec.Struct):
     candidates: Floats
     support: overlap.Support | None
     rows_in_use: Integers | None = None  # of the calibration table, if repeats were left out
+    pool: Keys | None = None  # the designs that a pilot speaks for
 
     def score(self, designs: Designs) -> Scored:
         """For designs that took no part in the freeze."""
@@ -135,7 +137,7 @@ def _temperature(
 ) -> float | None:
     """By the method's estimator. `auto` and `classifier` only report it."""
     match recipe.method:
-        case "uniform" | "supplied":
+        case "uniform" | "supplied" | "pilot":
             return None
         case "fixed":
             return recipe.temperature

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tiltcert.answers.answer import Columns
+from tiltcert.answers.answer import Findings
 from tiltcert.certificates.certificate import FIRST_RULE, Certificate
 from tiltcert.certificates.evaluation import Coverage
 from tiltcert.design_problems.fitted import FittedProblem, widths
@@ -14,7 +14,6 @@ from tiltcert.design_problems.jobs import TRADEOFF, finish
 from tiltcert.design_problems.problem import DesignProblem
 from tiltcert.numerics.arrays import Floats
 from tiltcert.numerics.orientation import orient
-from tiltcert.schema import replies
 from tiltcert.schema.certificate import ProblemHeader
 from tiltcert.schema.design_problems import SetOptions
 from tiltcert.store import Store
@@ -32,19 +31,14 @@ class IssuedByProblem:
         threshold = self._header["threshold"]
         self.threshold = np.nan if threshold is None else orient(self._goal, threshold)
 
-    def status(self) -> replies.Status:
-        if DesignProblem.get(self._store, self._problem.id).tables != self._problem.tables:
-            return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
-        return {"status": "current", "reason": None}
-
     def record_keys(self) -> None:
         """No study can calibrate on these."""
 
-    def replay(self) -> tuple[Columns, dict[str, Any]]:
+    def replay(self) -> Findings:
         rule = self._header["provenance"].get("rule", FIRST_RULE)
-        fitted = FittedProblem(self._store, self._problem, SetOptions.among(self._header), rule)
+        fitted = FittedProblem(self._store, self._problem, SetOptions.picked_from(self._header), rule)
         designs = fitted.rows_of(self.certificate.columns["id"])
-        return finish(fitted.results(designs, self._header["inverse_temperature"])), {}
+        return Findings(finish(fitted.results(designs, self._header["inverse_temperature"])))
 
     def levels(self, outcomes: Floats) -> Iterator[Coverage]:
         columns = self.certificate.columns

@@ -11,12 +11,12 @@ from tiltcert.follow_up.lookup import Issued
 def replay(issued: Issued) -> int:
     """The number of results, all of which came out again as they were certified."""
     stored = issued.certificate.columns
-    columns, fields = issued.replay()
+    again = issued.replay()
     for name, values in stored.items():
-        for id, certified, recomputed in zip(stored["id"], values, columns[name], strict=True):
+        for id, certified, recomputed in zip(stored["id"], values, again.columns[name], strict=True):
             if certified != recomputed:
                 _require_close(f"The {name} of {id!r}", certified, recomputed)
-    for name, recomputed in fields.items():
+    for name, recomputed in again.fields.items():
         _require_close(f"The {name}", issued.certificate.header.get(name), recomputed)
     return len(stored["id"])
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tiltcert.answers.answer import Fields
-from tiltcert.numerics.arrays import Floats, Integers
+from tiltcert.answers.bounds import best_first
+from tiltcert.numerics.arrays import Flags, Floats, Integers
 from tiltcert.reports.figures import ACCENT, FAINT, GOOD, INK, PLAIN, plot
-from tiltcert.reports.wording import direction
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class History:
 
 
 @plot
-def bounds(axes: Axes, header: Fields, mu: Floats, bound: Floats) -> None:
-    order = _best_first(header, mu, bound)
+def bounds(axes: Axes, header: Fields, mu: Floats, bound: Floats, certified: Flags) -> None:
+    order = best_first(header["goal"], mu, bound)
     rank = _spread(len(order), 300)
     mu = mu[order[rank]]
     bound = bound[order[rank]]
-    certified = direction(header) * bound >= direction(header) * header["threshold"]
+    certified = certified[order[rank]]
     axes.plot(rank + 1, mu, ".", color=FAINT, markersize=5, label="Prediction")
     for rows, colour, label in (
         (certified, GOOD, "Bound, certified"),
@@ -43,16 +43,18 @@ def bounds(axes: Axes, header: Fields, mu: Floats, bound: Floats) -> None:
 
 
 @plot
-def certified_by_alpha(axes: Axes, header: Fields, p_values: Floats) -> None:
-    alphas = np.linspace(0, min(1, max(0.5, 1.2 * header["alpha"])), 201)
-    axes.step(alphas, np.sort(p_values).searchsorted(alphas, "right"), where="post", color=GOOD, label="Certified")
-    axes.axvline(header["alpha"], color=ACCENT, linestyle="--", linewidth=1, label="This certificate")
-    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.set(
-        xlabel="α, how often a bound may be wrong",
-        ylabel="Candidates",
-        ylim=(-0.02 * len(p_values), 1.02 * len(p_values)),
-    )
+def plate(axes: Axes, header: Fields, wells: Sequence[int], expected: Sequence[float | None]) -> None:
+    axes.plot([0, wells[-1]], [0, wells[-1]], color=FAINT, linewidth=1, label="Every well a hit")
+    if any(hits is not None for hits in expected):
+        axes.plot(wells, np.array(expected, float), color=GOOD, label="Expected hits")
+    else:
+        axes.text(0.05, 0.9, "Too few measured designs for an estimate", color=PLAIN, transform=axes.transAxes)
+    if (asked := header.get("plate")) and asked["wells"]:
+        label = f"Floor: {asked['hits_at_least']:,} of {asked['wells']:,}"
+        axes.plot(asked["wells"], asked["hits_at_least"], "D", color=ACCENT, label=label)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(xlabel="Wells, filled best first", ylabel="Hits")
 
 
 @plot
@@ -118,7 +120,7 @@ def sets(
     bound: Floats,
     intervals: Sequence[Sequence[Sequence[float | None]]],
 ) -> None:
-    rows = _best_first(header, mu, bound)[:60]
+    rows = best_first(header["goal"], mu, bound)[:60]
     pieces = np.array([[rank, *ends] for rank, row in enumerate(rows, 1) for ends in intervals[row]], float).reshape(
         -1, 3
     )
@@ -152,10 +154,6 @@ def tradeoff(axes: Axes, header: Fields, points: Sequence[Fields]) -> None:
     axes.plot(value[order], mean[order], "o-", color=GOOD, markersize=4, label="Mean prediction")
     axes.plot(value[order], width[order], "s--", color=ACCENT, markersize=4, label="Median width")
     axes.set(xlabel="λ, how boldly designs are drawn", ylabel=_response(header))
-
-
-def _best_first(header: Fields, mu: Floats, bound: Floats) -> Integers:
-    return np.lexsort((-direction(header) * mu, -direction(header) * bound))  # NaN sorts last
 
 
 def _spread(rows: int, most: int) -> Integers:

@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from tiltcert.reports import wording
+from tiltcert.reports import result_tables, wording
 
 _environment = jinja2.Environment(
     loader=jinja2.PackageLoader("tiltcert.reports", "pages"),
@@ -13,9 +13,8 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
 )
 _environment.filters |= {
-    "number": wording.number,
-    "promises": wording.promises,
-    "verdict": wording.verdict,
+    "number": result_tables.number,
+    "headline": wording.headline,
     "count": "{:,}".format,
     "share": lambda value: "–" if value is None else f"{value:.0%}",
     "moment": lambda time: f"{time[:10]} {time[11:16]} UTC",

@@ -4,7 +4,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from tiltcert.schema.vocabulary import Goal, Method, Shift, Side
+from tiltcert.schema.vocabulary import Goal, Method, Shift, Side, Split
 
 
 class ResponseCounts(TypedDict):
@@ -38,7 +38,7 @@ class StudyProvenance(Provenance):
     surrogate: str | None
     model_ref: str | None
     sigma_floor: float | None
-    split: Literal["checked", "attested"]
+    split: Split
     repeats: NotRequired[Repeats | None]
     revision: int
     study_version: int

@@ -53,7 +53,7 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
     @classmethod
-    def among(cls, options: Mapping[str, Any]) -> Self:
+    def picked_from(cls, options: Mapping[str, Any]) -> Self:
         """From those of `options` that are its own fields and are given. Raises `invalid-request`."""
         own = {name: value for name, value in options.items() if name in cls.model_fields and value is not None}
         try:

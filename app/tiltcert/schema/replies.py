@@ -99,12 +99,21 @@ class Status(TypedDict):
 class NearMiss(TypedDict):
     id: str
     mu: float
-    alpha: float
+    bound: float | None
+
+
+class Pilot(TypedDict):
+    pilot: int
+    among: int
+    command: str
 
 
 class Advice(TypedDict):
-    cause: str | None
+    cause: str | None  # a result's `reason`, or a warning's code
+    remedy: Literal["repeat-assays", "pilot", "plate", "other-candidates", "check-inputs", "other-settings"] | None
     explanation: list[str]
+    pilot: Pilot | None
+    assays_to_repeat: list[str]
     best_bound: float | None
     calibration_rows: int | None
     calibration_rows_needed: int | None
@@ -113,6 +122,8 @@ class Advice(TypedDict):
 
 class EvaluatedLevel(TypedDict):
     alpha: float
+    covered: int
+    unbounded: int
     coverage: float
     coverage_interval: list[float]
     coverage_among_bounded: float | None

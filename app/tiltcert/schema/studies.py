@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tiltcert.schema.fields import Label, Labels, Name, Number, Positive, Request, Seed, Sentence, Share, example
+from tiltcert.schema.fields import Count, Label, Labels, Name, Number, Positive, Request, Seed, Sentence, Share, example
 from tiltcert.schema.vocabulary import Goal, Method
 
 
@@ -38,12 +38,20 @@ class FreezeRequest(Request):
     candidate_fraction: Share = Field(0.5, description="The candidates' share of the pool that T is fitted on.")
     temperature_bounds: tuple[Positive, Positive] | None = Field(None, description="The range that T is searched in.")
     seed: Seed = Field(0, description="The same seed gives the same result.")
+    pilot: Count | None = Field(None, description="For the method `pilot`: how many designs to draw and measure.")
+    among: Count | None = Field(
+        None, description="How many of the best predicted to draw from: the pilot plus the plate."
+    )
     reuse_calibration: bool = Field(False, description="Allows rows whose responses the service already holds.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.method == "fixed") != (self.temperature is not None):
             raise ValueError("temperature goes with method 'fixed', which needs it")
+        if {self.pilot is not None, self.among is not None} != {self.method == "pilot"}:
+            raise ValueError("pilot and among go with method 'pilot', which needs both")
+        if self.pilot and self.among and self.among <= self.pilot:
+            raise ValueError("among is the pilot plus the plate, so it must exceed pilot")
         if self.temperature_bounds and self.temperature_bounds[0] >= self.temperature_bounds[1]:
             raise ValueError("temperature_bounds is [low, high]")
         return self

@@ -36,11 +36,13 @@ class Reader:
         ((sequence, hash),) = self.rows(sa.select(head.c.sequence, head.c.hash))
         return sequence, hash
 
-    def record(self, kind: str, id: str, version: int | None = None) -> Row | None:
+    def record(self, kind: str, id: str, version: int | None = None, *, with_payload: bool = True) -> Row | None:
         """The latest version unless one is named."""
         if not re.fullmatch(r"[\w-]{1,100}", id, re.ASCII):
             return None  # no id looks like that, and Postgres would refuse a NUL with an error
-        query = sa.select(records).where(records.c.kind == kind, records.c.id == id)
+        query = sa.select(*(records.c if with_payload else _WITHOUT_PAYLOAD)).where(
+            records.c.kind == kind, records.c.id == id
+        )
         if version is not None:
             query = query.where(records.c.version == version)
         return next(iter(self.rows(query.order_by(records.c.version.desc()).limit(1))), None)

@@ -104,14 +104,18 @@ class Certifier:
             )
         first = inquiries[0]
         batch = self._batch(inquiries)
+        warnings = self._check_batch(batch, first) if len(inquiries) == 1 else []
+        found = self._calibrated.answer(first.request.question, batch)
         if len(inquiries) == 1:
-            warnings = self._check_batch(batch, first)
-            columns, found = self._calibrated.answer(first.request.question, batch)
-            return [self._draft(first, columns, found, warnings)]
-        columns, found = self._calibrated.answer(first.request.question, batch)
+            return [self._draft(first, found.columns, found.fields, warnings + found.warnings)]
         spans = pairwise(accumulate((len(inquiry.table or ()) for inquiry in inquiries), initial=0))
         return [
-            self._draft(inquiry, {name: values[start:stop] for name, values in columns.items()}, found, [])
+            self._draft(
+                inquiry,
+                {name: values[start:stop] for name, values in found.columns.items()},
+                found.fields,
+                found.warnings,
+            )
             for inquiry, (start, stop) in zip(inquiries, spans, strict=True)
         ]
 
@@ -146,10 +150,10 @@ class Certifier:
     def _batch(self, inquiries: Sequence[Inquiry]) -> Batch:
         calibrated = self._calibrated
         if inquiries[0].table is None:
-            if calibrated.frozen is None:
+            if calibrated.remaining is None:
                 why = "The study was frozen without candidates. Send some with the request."
                 raise TiltcertError("missing-table", why)
-            return calibrated.frozen
+            return calibrated.remaining
         designs = DesignTable.joined([inquiry.designs for inquiry in inquiries if inquiry.designs])
         frozen_rows = calibrated.frozen_rows(designs)
         if self._study.settings.surrogate and frozen_rows.min() < 0:
@@ -176,6 +180,12 @@ class Certifier:
         """The warnings that a batch earns if it holds designs that were not frozen."""
         frozen = self._calibrated.frozen
         if frozen is None or batch.frozen_rows is not None:
+            return []
+        if self._calibrated.method == "pilot":
+            if inquiry.request.question.depends_on_batch:
+                raise TiltcertError(
+                    "invalid-request", "A pilot speaks for its own pool alone, so send only frozen candidates."
+                )
             return []
         if len(batch.designs) < drift.SMALLEST_BATCH:
             if not inquiry.request.question.depends_on_batch:

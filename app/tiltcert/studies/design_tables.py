@@ -10,12 +10,13 @@ import numpy as np
 from tiltcert.conformal.designs import Designs
 from tiltcert.core import limits
 from tiltcert.core.errors import CellError
-from tiltcert.numerics.arrays import Floats, Integers, Keys, Text, rounded, unpack
+from tiltcert.numerics.arrays import Flags, Floats, Integers, Keys, Text, pack, rounded, unpack
 from tiltcert.numerics.orientation import orient
 from tiltcert.numerics.row_keys import row_keys
 from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store
-from tiltcert.studies.study import Study
+from tiltcert.store.entries import Blob
+from tiltcert.studies.study import StoredTable, Study
 from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
 from tiltcert.tables.columns import Column, Schema
 from tiltcert.tables.design_columns import MODEL_COLUMNS, feature_columns, model_columns
@@ -109,9 +110,17 @@ class DesignTable(msgspec.Struct, dict=True):
             rounded(numbers), [self.ids, *(self.text[name] for name in sorted(self.text, key=str.casefold))]
         )
 
+    @cached_property
     def identities(self) -> Keys:
         """Equal for the same design, even after a trip through a spreadsheet. Without features, each id is one."""
         return row_keys(rounded(self.numbers), self.words) if self.width else self.id_keys()
+
+    @cached_property
+    def distinct(self) -> Flags:
+        """Marks the first row of each design."""
+        first = np.zeros(len(self), bool)
+        first[np.unique(self.identities, return_index=True)[1]] = True
+        return first
 
     def id_keys(self) -> Keys:
         """A hash of each id."""
@@ -120,6 +129,12 @@ class DesignTable(msgspec.Struct, dict=True):
     def content(self) -> str:
         keys = row_keys(self.design_keys(list(self.given))[:, None], [self.ids])
         return hashlib.sha256(np.sort(keys).tobytes() + " ".join(self.given).encode()).hexdigest()
+
+    def packed(self) -> tuple[StoredTable, Blob]:
+        """What the study records of it, and its bytes."""
+        blob = Blob.of(pack(self))
+        flags = {"has_sigma": "sigma" in self.given, "has_log_weight": "log_weight" in self.given}
+        return StoredTable(rows=len(self), content=self.content(), blob=blob.digest, **flags), blob
 
     def matches(self, other: "DesignTable") -> bool:
         """Whether it has the same rows, in any order. CSV readers differ in a number's last digit, so that may."""
@@ -137,10 +152,11 @@ class DesignTable(msgspec.Struct, dict=True):
         )
 
     def take(self, rows: Integers) -> "DesignTable":
+        listed = rows.tolist()
         return DesignTable(
-            [self.ids[row] for row in rows],
+            [self.ids[row] for row in listed],
             self.numbers[rows],
-            {name: [words[row] for row in rows] for name, words in self.text.items()},
+            {name: [words[row] for row in listed] for name, words in self.text.items()},
             *({name: values[rows] for name, values in part.items()} for part in (self.given, self.predicted)),
         )
 

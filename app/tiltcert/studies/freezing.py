@@ -5,14 +5,15 @@ import hashlib
 import msgspec
 import numpy as np
 
+from tiltcert.conformal import pilot
 from tiltcert.conformal.bounds import effective_size
 from tiltcert.conformal.designs import Designs
 from tiltcert.conformal.outlook import outlook
 from tiltcert.conformal.weights import FEWEST_CANDIDATES, WeightRecipe, Weights, fit_weights, tilt_misfit
 from tiltcert.core.errors import TiltcertError
-from tiltcert.numerics.arrays import pack
+from tiltcert.numerics.arrays import Keys, pack
 from tiltcert.schema.studies import FreezeRequest
-from tiltcert.schema.vocabulary import TableRole
+from tiltcert.schema.vocabulary import KNOWN_WEIGHTS, TableRole
 from tiltcert.store import Store, documents
 from tiltcert.store.documents import Change
 from tiltcert.store.entries import Blob
@@ -28,17 +29,15 @@ def freeze(store: Store, study: Study, request: FreezeRequest, actor: str) -> St
     def decide(study: Study) -> Change | None:
         if _is_rerun(study, request):
             return None
-        frozen, weights = _fit(store, study, request)
-        details = {"request": request.model_dump(), "split": frozen.split, "warnings": frozen.warnings}
-        details |= frozen.summary.model_dump(include={"temperature", "effective_sample_size", "digest"})
-        return Change("weights-frozen", {"freeze": frozen}, details, [weights])
+        return _fit(store, study, request)
 
     return documents.update(store, study, actor, decide)
 
 
-def dry_run(store: Store, study: Study, request: FreezeRequest, actor: str) -> Freeze:
+def dry_run(store: Store, study: Study, request: FreezeRequest, actor: str) -> Study:
+    """The study as it would be."""
     with documents.auditing_refusals(store, study.id, actor):
-        return study.freeze if study.freeze and _is_rerun(study, request) else _fit(store, study, request)[0]
+        return study if _is_rerun(study, request) else study.model_copy(update=_fit(store, study, request).fields)
 
 
 def _is_rerun(study: Study, request: FreezeRequest) -> bool:
@@ -48,17 +47,23 @@ def _is_rerun(study: Study, request: FreezeRequest) -> bool:
     return study.freeze is not None
 
 
-def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Blob]:
+def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
     _check_tables(study, request)
     tables = {role: table for role in study.tables if (table := DesignTable.stored(store, study, role))}
-    leakage.check_split(store, study, tables, request)
+    change = Change("weights-frozen", {})
+    pool = None
+    if request.method == "pilot":
+        tables["calibration"], pool = _draw_pilot(tables["candidates"], study, request)
+        stored, blob = tables["calibration"].packed()
+        change = Change(change.action, {"tables": study.tables | {"calibration": stored}}, blobs=[blob])
+    split = leakage.check_split(store, study, tables, request)
     warnings = leakage.check_reuse(store, study, tables["calibration"], request)
 
     kept, repeats = rows_to_keep(tables) if request.method == "auto" else ({}, None)
     tables |= {role: tables[role].take(np.flatnonzero(rows)) for role, rows in kept.items()}
     # Whoever attests a split answers for it. A table of ids looks like a check, and cannot show a replicate.
-    if repeats and (repeats.checked == "none" or (repeats.checked != "all" and "training" in tables)):
-        warnings = [*warnings, "repeats-unchecked"]
+    if repeats and (repeats.checked == "none" or (repeats.checked != "all" and split == "checked")):
+        warnings.append("repeats-unchecked")
 
     designs = {role: table.designs(study.settings.goal) for role, table in tables.items() if role != "training"}
     calibration = designs["calibration"]
@@ -69,30 +74,52 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> tuple[Freeze, Bl
         validation=designs.get("validation"),
         support=designs.get("support"),
     )
+    weights.pool = pool
     if repeats and repeats.left_out:
         weights.rows_in_use = np.flatnonzero(kept["calibration"])
+
     packed = Blob.of(pack(weights))
-    return Freeze(
+    frozen = Freeze(
         recipe=Recipe.model_validate(request.recipe()),
         blob=packed.digest,
         summary=_summary(request, weights, calibration),
-        split="checked" if "training" in tables else "attested",
+        split=split,
         warnings=warnings,
         repeats=repeats,
-    ), packed
+    )
+    details = {"request": request.model_dump(), **frozen.model_dump(include={"split", "warnings", "repeats"})}
+    details |= frozen.summary.model_dump(include={"temperature", "effective_sample_size", "digest"})
+    return Change(change.action, change.fields | {"freeze": frozen}, details, [*change.blobs, packed])
+
+
+def _draw_pilot(candidates: DesignTable, study: Study, request: FreezeRequest) -> tuple[DesignTable, Keys]:
+    """The designs to measure, and the identities of those that they speak for."""
+    assert request.pilot and request.among
+    mu = candidates.designs(study.settings.goal).mu
+    drawn, rest = pilot.draw(mu, candidates.identities, candidates.distinct, size=request.pilot, among=request.among)
+    if not len(rest):
+        why = (
+            f"A pilot of {request.pilot:,} would take all {len(drawn):,} distinct candidates, and leave none to order."
+        )
+        raise TiltcertError("invalid-request", f"{why} Draw fewer, or simply measure them all.")
+    return candidates.take(drawn), np.sort(candidates.identities[rest])
 
 
 def _check_tables(study: Study, request: FreezeRequest) -> None:
     method = request.method
     tables = study.tables
     needed: dict[TableRole, bool] = {
-        "calibration": True,
+        "calibration": method != "pilot",
         "candidates": FEWEST_CANDIDATES[method] > 0,
         "support": method == "grid",
     }
     for role, is_needed in needed.items():
         if is_needed and role not in tables:
             raise TiltcertError("missing-table", f"Method {method!r} needs the {role} table. PUT it, then freeze.")
+    if method == "pilot" and "calibration" in tables:
+        raise TiltcertError(
+            "invalid-request", "A pilot draws its own calibration designs. Start a study without that table."
+        )
     if "candidates" in tables and tables["candidates"].rows < FEWEST_CANDIDATES[method]:
         why = f"Method {method!r} needs at least {FEWEST_CANDIDATES[method]} candidates to learn the proposal from."
         raise TiltcertError("invalid-request", f"{why} Upload all of the optimiser's proposals, not a shortlist.")
@@ -123,6 +150,9 @@ def _summary(request: FreezeRequest, weights: Weights, calibration: Designs) -> 
         tilt_misfit=tilt_misfit(in_use, scored[0], weights.temperature) if weights.temperature else None,
         digest=hashlib.sha256(pack([weights.rule, *scored])).hexdigest(),
         outlook=[
-            Outlook(alpha=a, bounded_share=share, calibration_rows_needed=rows) for a, (share, rows) in levels.items()
+            Outlook(
+                alpha=a, bounded_share=share, calibration_rows_needed=rows if request.method in KNOWN_WEIGHTS else None
+            )
+            for a, (share, rows) in levels.items()
         ],
     )

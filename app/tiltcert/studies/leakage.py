@@ -8,7 +8,7 @@ from tiltcert.certificates.outcomes import Outcomes
 from tiltcert.core.errors import CellError, TiltcertError, quoted
 from tiltcert.numerics.arrays import Flags, Keys, unpack
 from tiltcert.schema.studies import FreezeRequest
-from tiltcert.schema.vocabulary import TableRole
+from tiltcert.schema.vocabulary import Split, TableRole
 from tiltcert.store import Store
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.stored_surrogates import load_surrogate
@@ -20,7 +20,9 @@ from tiltcert.tables.table import invalid
 _REFIT = "A model refitted on its calibration rows gives bounds that are too tight."
 
 
-def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTable], request: FreezeRequest) -> None:
+def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTable], request: FreezeRequest) -> Split:
+    if request.method == "pilot":
+        return "pilot"  # the draw is fair to the pool, whatever the model has seen
     if "training" not in tables and not request.held_out:
         raise TiltcertError(
             "split-unconfirmed",
@@ -36,6 +38,7 @@ def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTab
         _refuse(calibration, _shared_records(study, calibration, table), why, "overlapping-splits")
     if study.settings.surrogate:
         _check_artifact(load_surrogate(store, study.settings.surrogate), calibration, declared)
+    return "checked" if "training" in tables else "attested"
 
 
 def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:

@@ -5,18 +5,17 @@ from collections import Counter
 import numpy as np
 
 from tiltcert.core.errors import TiltcertError, quoted
-from tiltcert.numerics.arrays import pack
 from tiltcert.schema.files import FileOptions
 from tiltcert.schema.studies import StudySettings
 from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store, documents
 from tiltcert.store.documents import Change
-from tiltcert.store.entries import Blob, new_id
+from tiltcert.store.entries import new_id
 from tiltcert.studies import design_tables
 from tiltcert.studies.design_tables import DesignTable
 from tiltcert.studies.predictions import checked_surrogate
 from tiltcert.studies.stored_surrogates import StoredSurrogate
-from tiltcert.studies.study import Settings, StoredTable, Study
+from tiltcert.studies.study import Settings, Study
 from tiltcert.tables.design_columns import model_columns
 from tiltcert.tables.numbers import NO_VALUE
 from tiltcert.tables.reader import Source, read_table
@@ -85,21 +84,12 @@ def put_table(store: Store, study: Study, role: TableRole, source: Source, readi
         if study.settings.surrogate and role != "training":
             _predict_each_design_once(store, study, designs, table)
 
-        blob = Blob.of(pack(designs))
-        given = designs.given
-        content = designs.content()
-        stored = StoredTable(
-            rows=len(designs),
-            content=content,
-            blob=blob.digest,
-            has_sigma="sigma" in given,
-            has_log_weight="log_weight" in given,
-        )
+        stored, blob = designs.packed()
         fields = {
             "tables": study.tables | {role: stored},
             "text_features": list(designs.text) if designs.width == len(study.features) else study.text_features,
         }
-        return Change(f"{role}-uploaded", fields, {"rows": len(designs), "content": content}, [blob])
+        return Change(f"{role}-uploaded", fields, {"rows": len(designs), "content": stored.content}, [blob])
 
     documents.update(store, study, actor, decide)
     return table

@@ -29,7 +29,7 @@ def checked_surrogate(store: Store, study: Study) -> Surrogate:
 
 def artifact_agrees(store: Store, study: Study, artifact: bytes) -> bool:
     """Whether another dump is the study's own model, as far as the calibration rows can tell."""
-    calibration = DesignTable.stored(store, study, "calibration")
+    calibration = DesignTable.stored(store, study, "calibration") or DesignTable.stored(store, study, "candidates")
     if calibration is None:
         raise TiltcertError("missing-table", "Upload the calibration designs first: the comparison is made on them.")
     described = describe_upload(artifact)

@@ -17,10 +17,10 @@ def rows_to_keep(tables: Mapping[TableRole, DesignTable]) -> tuple[dict[TableRol
     if not tables["calibration"].width:
         return {}, Repeats(checked="none", left_out=0)
     sees_training = "training" in tables and tables["training"].width > 0
-    training = tables["training"].identities() if sees_training else np.empty(0, np.uint64)
-    candidates = tables["candidates"].identities()
+    training = tables["training"].identities if sees_training else np.empty(0, np.uint64)
+    candidates = tables["candidates"].identities
     kept: dict[TableRole, Flags] = {
-        role: repeats.may_calibrate(table.identities(), table.id_keys(), training=training, candidates=candidates)
+        role: repeats.may_calibrate(table.identities, table.id_keys(), training=training, candidates=candidates)
         for role, table in tables.items()
         if role in ("calibration", "validation")
     }
@@ -30,6 +30,7 @@ def rows_to_keep(tables: Mapping[TableRole, DesignTable]) -> tuple[dict[TableRol
             "overlapping-splits",
             f"Only {calibration.sum():,} of the {len(calibration):,} calibration rows may calibrate: the others repeat "
             "a training design or each other. Split the history with each design's replicates together, as "
-            "`tiltcert split` does, and fit the model again.",
+            "`tiltcert split` does, and fit the model again. If they are different designs, name the features, or "
+            "the `design` column, that tell them apart.",
         )
     return kept, Repeats(checked="all" if sees_training else "within-calibration", left_out=int((~calibration).sum()))

@@ -5,7 +5,7 @@ from typing import Any, Literal, cast
 from pydantic import BaseModel
 
 from tiltcert.schema import replies
-from tiltcert.schema.vocabulary import Goal, Method, TableRole
+from tiltcert.schema.vocabulary import KNOWN_WEIGHTS, Goal, Method, Split, TableRole
 from tiltcert.store.documents import Document
 
 
@@ -29,6 +29,8 @@ class Recipe(BaseModel):
     candidate_fraction: float
     temperature_bounds: tuple[float, float] | None
     seed: int
+    pilot: int | None = None
+    among: int | None = None
 
 
 class StoredTable(BaseModel):
@@ -64,7 +66,7 @@ class Freeze(BaseModel):
     recipe: Recipe
     blob: str
     summary: WeightSummary
-    split: Literal["checked", "attested"]
+    split: Split
     warnings: list[str]
     repeats: Repeats | None = None  # under `auto`
 
@@ -108,6 +110,9 @@ class Study(Document):
     def upgraded(cls, fields: dict[str, Any], written_as: int) -> dict[str, Any]:
         if written_as < 2 and (freeze := fields["freeze"]):
             freeze["recipe"] = freeze.pop("request")
+            if freeze["recipe"]["method"] not in KNOWN_WEIGHTS:
+                for level in freeze["summary"]["outlook"]:
+                    level["calibration_rows_needed"] = None
         return fields
 
     @property
@@ -133,6 +138,8 @@ class Study(Document):
             return "Certify candidates, with POST /certify."
         if self.state == "frozen":
             return f"Send the {self.response_counts.missing:,} responses still out, or seal the study."
+        if self.tables.keys() - {"training"} == {"candidates"}:
+            return "Upload the calibration designs and freeze, or freeze a pilot."
         lacking = [role for role in ("calibration", "candidates") if role not in self.tables]
         return f"Upload the {' and '.join(lacking)} designs, then freeze." if lacking else "Freeze the weights."
 

@@ -18,7 +18,7 @@ class Cells:
     # (rows, the layout's columns that are not text). NaN where the cell is empty or is in `written`.
     numbers: Floats
     written: dict[str, pa.Array] = field(default_factory=dict)
-    text: dict[str, Text] = field(default_factory=dict)
+    text: dict[str, Text | pa.ChunkedArray] = field(default_factory=dict)
     # A semicolon between cells hints that a point may separate thousands.
     semicolons: bool = False
 
@@ -54,13 +54,20 @@ def from_arrow(layout: Layout, table: pa.Table) -> Cells:
     slots = iter(cells.numbers.T)
     for column, values in zip(layout.columns, columns, strict=True):
         if column.kind == "text":
-            cells.text[column.name] = [as_text(value) for value in values.to_pylist()]
+            cells.text[column.name] = values
         elif not _is_numeric(values):
             cells.written[column.name] = values
             next(slots)
         else:
             next(slots)[:] = values.cast(pa.float64(), safe=False).to_numpy()
     return cells
+
+
+def words(cells: Text | pa.ChunkedArray) -> Text:
+    """Text is turned into Python objects last, once it is known which rows are wanted."""
+    if isinstance(cells, list):
+        return cells
+    return list(map(as_text, cells.to_pylist())) if _is_numeric(cells) else cells.to_pylist()
 
 
 def _is_numeric(values: pa.ChunkedArray) -> bool:

@@ -14,7 +14,7 @@ from tiltcert.core.errors import CellError, quoted
 from tiltcert.numerics.arrays import Flags, Text
 from tiltcert.schema.files import FileOptions
 from tiltcert.tables import delimited, json_document, json_rows, numbers, parquet, workbook
-from tiltcert.tables.cells import Cells, as_text
+from tiltcert.tables.cells import Cells, as_text, words
 from tiltcert.tables.columns import Column, Schema
 from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
 
@@ -29,19 +29,25 @@ def read_table(source: Source, schema: Schema, reading: FileOptions = FileOption
     cells = _cells(source, schema, reading)
     if not len(cells.row_numbers):
         raise unreadable("The table has no rows.")
-    if schema.only_ids is not None:
-        _keep_rows(cells, np.array([id in schema.only_ids for id in cells.text[schema.id_column]]), schema.id_column)
     layout = cells.layout
-    ids = cells.text.pop(schema.id_column, None)
+    numbered = schema.id_column not in cells.text
+    if numbered:
+        ids = list(map(str, range(1, len(cells.numbers) + 1)))
+    else:
+        ids = [id or "" for id in words(cells.text.pop(schema.id_column))]
+    if schema.only_ids is not None:
+        kept = np.array([id in schema.only_ids for id in ids])
+        _keep_rows(cells, kept, schema.id_column)
+        ids = list(compress(ids, kept))
     table = Table(
-        ids=[str(n + 1) for n in range(len(cells.numbers))] if ids is None else [id or "" for id in ids],
+        ids=ids,
         row_numbers=cells.row_numbers,
         numeric=layout.numeric_names,
         numbers=cells.numbers,
-        text=cells.text,
+        text={name: words(values) for name, values in cells.text.items()},
         relations=None,
         ignored_columns=layout.ignored,
-        numbered=ids is None,
+        numbered=numbered,
         semicolons=cells.semicolons,
     )
     if cells.written:
@@ -50,7 +56,7 @@ def read_table(source: Source, schema: Schema, reading: FileOptions = FileOption
     if not np.vdot(flat, flat) <= limits.MAGNITUDE**2:  # one pass, which NaN and inf fail too
         _check_finite(table, layout.columns)
     table.numbers += 0.0  # −0.0 becomes 0.0, so that equal numbers have equal bytes
-    if ids is not None and schema.ids in ("unique", "optional"):
+    if not numbered and schema.ids in ("unique", "optional"):
         _check_ids(table, schema.id_column)
     return table
 
@@ -85,7 +91,10 @@ def _keep_rows(cells: Cells, kept: Flags, id_column: str) -> None:
     cells.row_numbers = list(compress(cells.row_numbers, kept))
     cells.numbers = cells.numbers[kept]
     cells.written = {name: text.filter(kept) for name, text in cells.written.items()}
-    cells.text = {name: list(compress(words, kept)) for name, words in cells.text.items()}
+    cells.text = {
+        name: list(compress(text, kept)) if isinstance(text, list) else text.filter(kept)
+        for name, text in cells.text.items()
+    }
 
 
 def _parse_written(table: Table, cells: Cells, reading: FileOptions) -> None:

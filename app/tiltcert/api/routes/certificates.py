@@ -14,9 +14,8 @@ from tiltcert.certificates import formats
 from tiltcert.certificates.certificate import KIND, Certificate
 from tiltcert.certificates.outcomes import record_outcomes
 from tiltcert.core.errors import TiltcertError
-from tiltcert.follow_up import lookup
+from tiltcert.follow_up import lookup, status
 from tiltcert.follow_up.advice import advise
-from tiltcert.follow_up.report import report
 from tiltcert.schema import fields, replies
 from tiltcert.schema.certificate import ProblemCertificate, ProblemHeader
 from tiltcert.schema.files import MeasurementOptions
@@ -34,7 +33,7 @@ _AnyHeader: Any = reply_types.StudyHeader | ProblemHeader
 
 
 class Format(fields.Request):
-    format: Literal["json", "csv", "html"] | None = None
+    format: Literal["json", "csv", "order", "html"] | None = None
 
 
 def accepted_form(request: Request) -> str:
@@ -48,8 +47,11 @@ def rendered(certificate: Certificate[Any], form: str) -> Response:
     return _csv(formats.to_csv(certificate.columns), certificate.header["id"])
 
 
-def _csv(content: bytes, id: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{id}.csv"', "Content-Location": f"/certificates/{id}"}
+def _csv(content: bytes, id: str, suffix: str = "") -> Response:
+    headers = {
+        "Content-Disposition": f'attachment; filename="{id}{suffix}.csv"',
+        "Content-Location": f"/certificates/{id}",
+    }
     return Response(content, headers=headers, media_type="text/csv")
 
 
@@ -66,16 +68,22 @@ def list_certificates(store: Store, options: paging.Listing) -> Response:
     responses={200: {"content": {"text/csv": {}, "text/html": {}}}},
 )
 def get_certificate(id: Id, request: Request, store: Store, options: Annotated[Format, Query()]) -> Response:
-    """The same JSON for good. `format=csv` gives the results, and `format=html` a self-contained report."""
+    """The same JSON for good. As a `format`, `order` is the list to make, `csv` all results, and `html` a report."""
     if options.format == "html":
+        # Imported here, so that a command which draws nothing does not wait for matplotlib.
+        from tiltcert.follow_up.report import report
+
         return html(report(store, lookup.look_up(store, id), navigation="signed_in" in request.scope))
+    if options.format == "order":
+        status.require_not_withdrawn(store, id)
+        return _csv(formats.to_csv(Certificate.get(store, id).order()), id, "-order")
     return rendered(Certificate.get(store, id), options.format or accepted_form(request))
 
 
 @router.get("/certificates/{id}/status")
-def get_status(issued: Issued) -> replies.Status:
+def get_status(id: Id, store: Store) -> replies.Status:
     """Whether a correction or a withdrawal has come since."""
-    return issued.status()
+    return status.status(store, id)
 
 
 @router.get("/certificates/{id}/advice")

@@ -59,7 +59,7 @@ def freeze(
     """Fits the weights from the designs alone, once. Only then are responses accepted."""
     request = request or FreezeRequest()
     if options.dry_run:
-        return study.model_copy(update={"freeze": freezing.dry_run(store, study, request, actor)}).view() | {
+        return freezing.dry_run(store, study, request, actor).view() | {
             "state": study.state,
             "next_step": study.next_step,
         }

@@ -1,0 +1,31 @@
+"""Whether a certificate still stands. Only its header is read, however many results it has."""
+
+import msgspec
+
+from tiltcert.certificates.certificate import stored_row
+from tiltcert.core.errors import TiltcertError
+from tiltcert.design_problems.problem import DesignProblem
+from tiltcert.schema.replies import Status
+from tiltcert.store import Store
+from tiltcert.studies.study import Study
+
+
+def status(store: Store, id: str) -> Status:
+    row = stored_row(store, id, with_payload=False)
+    provenance = msgspec.json.decode(row.document)["provenance"]
+    if study := Study.find(store, row.study):
+        if study.withdrawn:
+            return {"status": "withdrawn", "reason": study.withdrawn}
+        if study.revision > provenance["revision"]:
+            return {"status": "superseded", "reason": f"A response was corrected: {study.corrections[-1].reason}"}
+    elif any(table.blob != provenance[part] for part, table in DesignProblem.get(store, row.study).tables.items()):
+        return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
+    return {"status": "current", "reason": None}
+
+
+def require_not_withdrawn(store: Store, id: str) -> None:
+    """For what would lead someone to make its designs."""
+    if (standing := status(store, id))["status"] == "withdrawn":
+        raise TiltcertError(
+            "study-withdrawn", f"The certificate was withdrawn, so it has no order: {standing['reason']}"
+        )
