@@ -7,7 +7,8 @@ import tiltcert
 LAYERS = [
     "core",
     "numerics schema receipts",
-    "conformal store featurisers",
+    "featurisers",
+    "conformal store",
     "tables surrogates answers",
     "certificates",
     "studies design_problems reports",

@@ -17,7 +17,7 @@ from tiltcert import TiltcertError
 from tiltcert.core import limits
 from tiltcert.schema.files import FileOptions, MeasurementOptions
 from tiltcert.tables.columns import Column, Schema
-from tiltcert.tables.measurements import read_measurements
+from tiltcert.tables.measurements import Assay, read_measurements
 from tiltcert.tables.reader import read_table
 
 SCHEMA = Schema("id", [Column("dose µM", "feature"), Column("x", "number"), Column("salt", "text")])
@@ -250,8 +250,8 @@ def test_input_past_a_limit_is_refused(case):
 def export(data, name, ids, id_column, response, goal="maximize", **options):
     source = (data / "lab_exports" / name).read_bytes()
     return read_measurements(
-        source, MeasurementOptions(**options), ids=ids, id_column=id_column, response=response, goal=goal
-    )[0]
+        source, MeasurementOptions(**options), ids=ids, id_column=id_column, assays=[Assay(response, response, goal)]
+    )[0][0]
 
 
 def test_real_instrument_exports(data):

@@ -175,7 +175,7 @@ def test_on_deeper_mutants_the_history_promises_nothing_and_a_pilot_shows_the_tr
     shallow = variants[variants["count"] <= 2].sample(frac=1, random_state=0)
     training, threshold = shallow[2000:], shallow[response].quantile(0.95)
     variants["mu"] = Ridge().fit(encoded[training.index], training[response]).predict(encoded)
-    inputs = {"response": response, "features": ["count"], "candidates": variants[variants["count"] > 2]}
+    inputs = {"response": response, "design": "id", "candidates": variants[variants["count"] > 2]}
 
     calibration = variants.loc[shallow.index[:2000]]
     from_history = client.run_study(calibration=calibration, held_out=True, threshold=threshold, wells=96, **inputs)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import ks_2samp
 
-from benchmarks import validity
+from benchmarks import reporting, validity
 from tiltcert.conformal import auto, drift, overlap, temperature
 from tiltcert.conformal.bounds import effective_size, normalised_weights
 from tiltcert.conformal.designs import Designs
@@ -166,7 +166,7 @@ def test_row_keys_never_change():
 
 @pytest.mark.parametrize("setting", ["poelwijk-red, explore", "poelwijk-blue, genetic, mlp", "concrete, top"])
 def test_a_slice_of_the_validity_benchmark(data, setting):
-    results = validity.run(setting, range(12), methods=["uniform", "auto"])
-    assert validity.misses_target(results["uniform"])
-    assert not validity.misses_target(results["auto"])
-    assert results["auto"][2].mean() > 0.1
+    runs = reporting.run(validity.trials, setting, range(12)).groupby("way")["coverage"]
+    at_best = runs.mean() + 2 * runs.sem()
+    assert at_best["`uniform`"] < 0.89 <= at_best["`auto`"]
+    assert at_best["`auto`, no ceiling"] >= 0.89

@@ -30,6 +30,10 @@ class Identified(Protocol):
     def distinct(self) -> Flags:
         """Marks the first row of each design."""
 
+    @property
+    def unpredicted(self) -> Flags:
+        """Marks those without a prediction, which are outside the support."""
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -92,7 +96,8 @@ class Answer(Request):
     def order(self, header: Fields, columns: Columns) -> Integers:
         """The rows that it chooses, with the most evidence first."""
         rows = np.flatnonzero(columns[self.chooses or ""])
-        margins = np.array([(columns["mu"][row] - (self.threshold or 0)) / columns["sigma"][row] for row in rows])
+        mu, sigma = (np.array([columns[name][row] for row in rows], float) for name in ("mu", "sigma"))
+        margins = mu if header["provenance"].get("hit_or_miss") else (mu - header["threshold"]) / sigma
         return rows[np.argsort(-orient(header["goal"], margins), kind="stable")]
 
     def headline(self, header: Fields) -> str:

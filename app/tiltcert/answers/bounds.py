@@ -11,7 +11,7 @@ from tiltcert.numerics.arrays import Flags, Floats, Integers
 from tiltcert.numerics.orientation import bound_name, orient
 from tiltcert.schema.vocabulary import Goal, Method
 
-_REASONS = np.array(REASONS, object)
+_REASONS = np.array([*REASONS, "no-prediction"], object)
 
 
 class Bounds(Answer):
@@ -39,7 +39,7 @@ class Bounds(Answer):
                 "test_atom_mass": verdicts.atom,
                 "p_value": verdicts.p_value,
                 "certified": verdicts.certified,
-                "reason": _REASONS[verdicts.reason],
+                "reason": _REASONS[np.where(case.candidate_designs.unpredicted, -1, verdicts.reason)],
             }
         )
 

@@ -19,8 +19,21 @@ def are(count: int) -> str:
 
 def target(header: Fields) -> str:
     """What makes a design a hit, such as "yield of at least 60 %"."""
-    side = "at least" if header["goal"] == "maximize" else "at most"
-    return f"{header['response']} of {side} {header['threshold']:.10g} {header['unit'] or ''}".strip()
+    if targets := header.get("targets"):
+        return " and ".join(_criterion(each["response"], each["at_least"], each["at_most"], None) for each in targets)
+    if header["threshold"] is None and header["goal"] == "minimize":
+        return f"{header['response']} false"
+    at_least, at_most = (header["threshold"], None) if header["goal"] == "maximize" else (None, header["threshold"])
+    return _criterion(header["response"], at_least, at_most, header["unit"])
+
+
+def _criterion(response: str, at_least: float | None, at_most: float | None, unit: str | None) -> str:
+    if at_least is not None and at_most is not None:
+        return f"{response} from {at_least:.10g} to {at_most:.10g}"
+    if at_least is None and at_most is None:
+        return f"{response} true"
+    limit = f"at least {at_least:.10g}" if at_least is not None else f"at most {at_most:.10g}"
+    return f"{response} of {limit} {unit or ''}".strip()
 
 
 def condition(method: Method) -> str:

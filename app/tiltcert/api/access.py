@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive
@@ -115,5 +115,8 @@ async def _actor(request: Request) -> str:
     return caller_of(request).key.actor
 
 
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=200, description="A retry under this key changes nothing, however late it comes.")
+]
 Store = Annotated[store.Store, Depends(_store)]
 Actor = Annotated[str, Depends(_actor)]

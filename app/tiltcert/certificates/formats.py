@@ -15,7 +15,10 @@ from tiltcert.core.text import for_a_spreadsheet
 from tiltcert.numerics.arrays import blocks
 
 # Stored columns are sorted by name, for hashing. People read them in this order, and any other after these.
-_PLACES = {name: place for place, name in enumerate(("id", "mu", "sigma", "log_weight", "intervals", *COLUMNS))}
+_PLACES = {
+    name: place
+    for place, name in enumerate(("id", "mu", "nearest_to_failing", "sigma", "log_weight", "intervals", *COLUMNS))
+}
 
 
 def to_json(certificate: Certificate[Any]) -> bytes:

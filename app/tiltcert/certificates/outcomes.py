@@ -1,94 +1,100 @@
 """Later measurements of a certificate's candidates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tiltcert.certificates.certificate import Certificate
-from tiltcert.conformal.censoring import BELOW, Readings
-from tiltcert.numerics.arrays import Floats, Keys, pack, unpack
+from tiltcert.certificates.ledger import Kept, Ledger, corrections
+from tiltcert.conformal.censoring import BELOW
+from tiltcert.numerics.arrays import Floats, Keys
 from tiltcert.schema import replies
 from tiltcert.schema.files import MeasurementOptions
+from tiltcert.schema.studies import CorrectionRequest
 from tiltcert.store import Store
-from tiltcert.store.documents import Change, Document, update
-from tiltcert.store.entries import Blob
-from tiltcert.tables.measurements import already_recorded, read_measurements
+from tiltcert.store.documents import Change, update_in_turn
+from tiltcert.tables.measurements import Assay, read_measurements
 from tiltcert.tables.reader import Source
 
 
-class Outcomes(Document):
+class Outcomes(Kept):
     """Version 0 stands for none yet."""
 
     kind = "outcomes"
 
     subject: str
-    response: str
-    readings: str | None = None  # a blob, with one for each distinct id
-    held_records: str | None = None  # a blob: the record keys of those measured
+    responses: list[str]
 
     @property
     def owner(self) -> str:
         return self.subject
 
+    @classmethod
+    def upgraded(cls, fields: dict[str, Any], written_as: int) -> dict[str, Any]:
+        if written_as < 2:
+            fields["responses"] = [fields["response"]]
+            fields["opening"] = dict.fromkeys(("as_sent", "corrected"), fields["readings"]) | {
+                "held_records": fields["held_records"]
+            }
+        return fields
 
-def record_outcomes(
-    store: Store,
-    certificate: Certificate[Any],
-    source: Source,
-    options: MeasurementOptions,
-    actor: str,
-    *,
-    id_column: str,
-    record_keys: Keys | None,
-) -> replies.Outcomes:
-    ids = _distinct_ids(certificate)
-    header = certificate.header
-    plate, ignored = read_measurements(
-        source, options, ids=ids, id_column=id_column, response=header["response"], goal=header["goal"]
-    )
 
-    def decide(outcomes: Outcomes) -> Change | None:
-        before = _readings(store, outcomes, len(ids))
-        if (clash := before.differs_from(plate)).any():
-            why = "A different outcome is already recorded for this candidate."
-            raise already_recorded([ids[row] for row in np.flatnonzero(clash)], header["response"], why)
-        if not (plate.received & ~before.received).any():
-            return None
-        after = before.overlaid(plate)
-        held = np.empty(0, np.uint64) if record_keys is None else record_keys[after.received]
-        blobs = [Blob.of(pack(after)), Blob.of(pack(held))]
-        details = {"certificate": header["id"], "measured": int(after.received.sum())}
-        return Change(
-            "outcomes-recorded",
-            {"readings": blobs[0].digest, "held_records": blobs[1].digest},
-            details,
-            blobs,
+class OutcomeBook:
+    """The outcomes of one certificate, with one for each distinct id."""
+
+    def __init__(self, store: Store, certificate: Certificate[Any], assays: Sequence[Assay]) -> None:
+        self._store = store
+        self._certificate = certificate
+        self._assays = assays
+        self._ids = list(dict.fromkeys(certificate.columns["id"]))
+        id = certificate.header["id"]
+        responses = [assay.response for assay in assays]
+        self._document = Outcomes.find(store, id) or Outcomes(
+            id=id, version=0, subject=certificate.subject, responses=responses
         )
 
-    measured = _readings(store, update(store, _outcomes(store, certificate), actor, decide), len(ids)).received
-    return {"candidates": len(ids), "measured": int(measured.sum()), "ignored_columns": ignored}
+    def record(
+        self, source: Source, options: MeasurementOptions, actor: str, *, id_column: str, record_keys: Keys | None
+    ) -> replies.Outcomes:
+        plate, ignored = read_measurements(source, options, ids=self._ids, id_column=id_column, assays=self._assays)
 
+        def decide(outcomes: Outcomes) -> Change | None:
+            ledger = self._ledger(outcomes)
+            entry = ledger.add(plate, record_keys, is_sealed=False)
+            details = {"certificate": outcomes.id, "measured": int(ledger.combined().received.sum())}
+            return Change("outcomes-recorded", {}, details, payload=entry) if entry else None
 
-def measured(store: Store, certificate: Certificate[Any]) -> Floats | None:
-    """Each result's oriented outcome at its worst, and NaN where there is none."""
-    ids = _distinct_ids(certificate)
-    readings = _readings(store, _outcomes(store, certificate), len(ids))
-    if not readings.received.any():
-        return None
-    position = {id: index for index, id in enumerate(ids)}
-    worst = np.where(readings.relation == BELOW, -np.inf, readings.value)
-    return worst[[position[id] for id in certificate.columns["id"]]]
+        return self._view(update_in_turn(self._store, self._document, actor, decide), ignored)
 
+    def correct(self, request: CorrectionRequest, actor: str, key: str | None) -> replies.Outcomes:
+        def decide(outcomes: Outcomes) -> Change | None:
+            if (corrected := self._ledger(outcomes).correct(request, key, None, is_sealed=False)) is None:
+                return None
+            entry, correction = corrected
+            details = {"certificate": outcomes.id, "id": correction.id, "reason": correction.reason}
+            return Change(
+                "outcome-corrected", {"corrections_made": outcomes.corrections_made + 1}, details, payload=entry
+            )
 
-def _distinct_ids(certificate: Certificate[Any]) -> list[str]:
-    return list(dict.fromkeys(certificate.columns["id"]))
+        return self._view(update_in_turn(self._store, self._document, actor, decide), [])
 
+    def measured(self) -> Floats | None:
+        """Each result's oriented outcome at its worst, and NaN where there is none. None if no result has one."""
+        readings = self._ledger(self._document).combined()
+        if not readings.received.any():
+            return None
+        position = {id: index for index, id in enumerate(self._ids)}
+        worst = np.where(readings.relation == BELOW, -np.inf, readings.value)
+        return worst[[position[id] for id in self._certificate.columns["id"]]]
 
-def _outcomes(store: Store, certificate: Certificate[Any]) -> Outcomes:
-    id = certificate.header["id"]
-    response = certificate.header["response"]
-    return Outcomes.find(store, id) or Outcomes(id=id, version=0, subject=certificate.subject, response=response)
+    def _ledger(self, outcomes: Outcomes) -> Ledger:
+        return Ledger(self._store, outcomes, self._ids, self._assays)
 
-
-def _readings(store: Store, outcomes: Outcomes, rows: int) -> Readings:
-    return unpack(store.read.blob(outcomes.readings), Readings) if outcomes.readings else Readings.empty(rows)
+    def _view(self, outcomes: Outcomes, ignored: list[str]) -> replies.Outcomes:
+        return {
+            "candidates": len(self._ids),
+            "measured": int(self._ledger(outcomes).combined().received.sum()),
+            "corrections": corrections(self._store, outcomes),
+            "ignored_columns": ignored,
+        }

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
 
@@ -12,6 +13,7 @@ from tiltcert.core.errors import TiltcertError
 # Each is the function, or the group, of its own name in this module.
 _COMMANDS = {
     "demo": ("demo", "Run a simulated campaign on a throwaway server."),
+    "plan": ("plan", "Go from a table of measurements and a library to an order."),
     "certify": ("certify", "Run a study of your own model and held-out measurements."),
     "pilot": ("pilot", "Measure a few candidates first, and answer exactly for the rest."),
     "design": ("design", "Propose designs with confidence sets, from a finite library."),
@@ -27,7 +29,7 @@ _COMMANDS = {
 }
 
 
-def _app(named: str | None) -> typer.Typer:
+def _app(named: str) -> typer.Typer:
     app = typer.Typer(
         help="Tells a lab which model-proposed designs are worth making, and how many will work.",
         no_args_is_help=True,
@@ -47,10 +49,12 @@ def _app(named: str | None) -> typer.Typer:
 def main() -> None:
     # Requests run side by side, so a team of threads for each only makes them fight over the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    named = next((word for word in sys.argv[1:] if word in _COMMANDS), "")
+    commands: Any = typer.main.get_command(_app(named))
     try:
-        _app(next((word for word in sys.argv[1:] if word in _COMMANDS), None))(prog_name="tiltcert")
+        commands(prog_name="tiltcert")
     except TiltcertError as error:
-        terminal.print_error(error)
+        terminal.print_error(error, {flag for option in commands.commands[named].params for flag in option.opts})
         sys.exit(1)
     except OSError as error:
         terminal.note(f"Error: {error}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from tiltcert.cli import terminal
@@ -19,20 +19,17 @@ def client(*, may_start_home: bool = False) -> Iterator["Client"]:
     """Of the server at TILTCERT_URL, or else of one that runs in the home folder for the length of the command."""
     from tiltcert.client import Client
 
-    if os.environ.get("TILTCERT_URL"):
-        with Client() as remote:
-            yield remote
-        return
+    with ExitStack() as stack:
+        if not os.environ.get("TILTCERT_URL"):
+            from tiltcert.core.settings import Settings
 
-    from tiltcert.core.settings import Settings
-
-    settings = Settings()
-    if not may_start_home:
-        _require_database(settings)
-    place = "the database at TILTCERT_DATABASE_URL" if settings.database_url else settings.home
-    terminal.note(f"TILTCERT_URL is not set, so this works in {place}")
-    with reachable_database(), Client.local() as local:
-        yield local
+            settings = Settings()
+            if not may_start_home:
+                _require_database(settings)
+            place = "the database at TILTCERT_DATABASE_URL" if settings.database_url else settings.home
+            terminal.note(f"TILTCERT_URL is not set, so this works in {place}")
+            stack.enter_context(reachable_database())
+        yield stack.enter_context(Client.configured())
 
 
 @contextmanager

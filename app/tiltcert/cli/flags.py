@@ -47,3 +47,24 @@ Out = Annotated[
 ]
 Report = Annotated[Path | None, output("A self-contained HTML report.")]
 Order = Annotated[Path | None, output("The list to make, as CSV, with your own columns beside it.", _a_csv)]
+Design = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="The column of sequences, mutation lists or SMILES. COLUMN:KIND names its kind too."
+    ),
+]
+Among = Annotated[
+    int | None, typer.Option(min=2, help="The pool that the pilot is drawn from. By default, the pilot plus the wells.")
+]
+# A flag that is given once for each item.
+SINGULAR = {"targets": "target", "conversions": "convert"}
+Surrogate = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE", help="A model file, or RESPONSE=FILE for each target. Without one, tables need a mu column."
+    ),
+]
+Error = Annotated[
+    list[str] | None,
+    typer.Option(metavar="RESPONSE=VALUE", help="The typical error of a target's prediction. Repeatable."),
+]

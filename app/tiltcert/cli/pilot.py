@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from tiltcert.answers.question import AnswerOptions
-from tiltcert.cli import connection, flags, results, terminal
+from tiltcert.cli import connection, flags, results, targets, terminal
 from tiltcert.cli.schema_flags import Options, flags_of
-from tiltcert.client import Client, orders
+from tiltcert.client import orders
 from tiltcert.conformal.pilot import USUAL_SIZE, USUAL_WELLS
 from tiltcert.core.errors import quoted
 from tiltcert.schema.files import FileOptions, MeasurementOptions
@@ -18,17 +18,20 @@ from tiltcert.schema.studies import FreezeRequest, StudySettings
 
 @flags_of("reading", MeasurementOptions, renamed={"id_column": "responses_id_column"})
 @flags_of("recipe", FreezeRequest, only=["reuse_calibration"])
-@flags_of("settings", StudySettings, without=["surrogate"])
+@flags_of("settings", StudySettings, without=["surrogate", "design"], renamed=flags.SINGULAR)
 @flags_of("asked", AnswerOptions, without=["wells"])
 def pilot(
     *,
     candidates: Annotated[Path, flags.file("The optimiser's proposals.")],
-    surrogate: Annotated[Path | None, flags.file("A model file. Without one, the table needs a mu column.")] = None,
+    surrogate: flags.Surrogate = None,
+    error: flags.Error = None,
     wells: Annotated[int, typer.Option(min=1, help="The wells that you will fill after the pilot.")] = USUAL_WELLS,
     pilot: Annotated[int, typer.Option(min=1, help="How many designs to measure first.")] = USUAL_SIZE,
     responses: Annotated[
         list[Path] | None, flags.file("The pilot's responses, once it is measured. Repeatable.")
     ] = None,
+    among: flags.Among = None,
+    design: flags.Design = None,
     order: flags.Order = None,
     out: flags.Out = None,
     report: flags.Report = None,
@@ -41,24 +44,28 @@ def pilot(
 
     Run it once for the designs to measure. Then run it again with --responses and --threshold, for the plate.
     """
+    models = targets.surrogates(surrogate, settings)
+    settings = targets.with_errors(error, settings)
     files = results.Files(order, out, report)
-    files.refuse_to_overwrite(candidates, surrogate, *responses or ())
+    files.refuse_to_overwrite(candidates, *targets.files(models), *responses or ())
     own_rows = results.rows_of(candidates, settings["id_column"], FileOptions.picked_from(reading))
     with connection.client(may_start_home=True) as client:
         with terminal.steps() as on_step:
             study = client.draw_pilot(
                 candidates=candidates,
-                surrogate=surrogate,
-                wells=wells,
+                surrogate=models,
+                wells=among - pilot if among else wells,
+                design=design,
                 pilot=pilot,
                 reading=reading,
                 on_step=on_step,
                 **settings | recipe,
             )
-            study = client.calibrate(study, responses or (), **reading)
+            if responses:
+                study = client.calibrate(study, responses, **reading)
         # Once it is measured, the same command without a threshold still lists the pilot.
-        if not responses and (study["state"] != "calibrated" or "threshold" not in asked):
-            hand_over(client, study, files, own_rows)
+        if not responses and (study["state"] != "calibrated" or not ("threshold" in asked or settings["targets"])):
+            hand_over(study, [row[study["id_column"]] for row in client.rows(study, "calibration")], files, own_rows)
             return
         sized: Options = {} if asked.keys() & {"hits", "fdr"} else {"wells": wells}
         certificate = client.certify(study, **asked | sized)
@@ -67,11 +74,12 @@ def pilot(
     raise results.exit_with(certificate)
 
 
-def hand_over(client: Client, study: Study, files: results.Files, own_rows: results.OwnRows) -> None:
+def hand_over(study: Study, ids: list[str], files: results.Files, own_rows: results.OwnRows) -> None:
     """Writes the pilot's designs, with an empty column for the lab to fill in."""
-    ids = [row[study["id_column"]] for row in client.rows(study, "calibration")]
     designs = own_rows(ids)
-    designs.setdefault(study["response"], [None] * len(ids))
+    converted = {each["response"]: each["column"] for each in study["conversions"]}
+    for response in [target["response"] for target in study["targets"]] or [study["response"]]:
+        designs.setdefault(converted.get(response, response), [None] * len(ids))
     paths = [path for path in (files.order, *(files.out or ())) if path and path.suffix.lower() == ".csv"]
     for path in paths:
         # It may be the file that the lab has been filling in.

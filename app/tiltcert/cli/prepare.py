@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 from typer import Argument, Option
 
@@ -11,6 +12,8 @@ from tiltcert.cli.schema_flags import Options, flags_of
 from tiltcert.core.errors import quoted
 from tiltcert.core.text import TextTable
 from tiltcert.schema.files import FileOptions
+from tiltcert.schema.studies import StudySettings
+from tiltcert.tables.measurements import assays_of
 
 
 def _share(help: str) -> typer.models.OptionInfo:
@@ -37,9 +40,11 @@ def split(
     shares = {"validation": validation, "calibration": calibration, "candidates": candidates}
     with terminal.steps() as on_step:
         on_step("Splitting")
-        parts = split_history(
+        parts, remarks = split_history(
             history.read_bytes(), shares, id_column=id_column, group=group, seed=seed, sheet=reading.get("sheet")
         )
+    for remark in remarks:
+        terminal.say(remark)
     files = {out / f"{name}.csv": part for name, part in parts.items()}
     # A model may have been trained on the earlier split, whose rows a new one would put in calibration.
     if changed := [str(path) for path, (_, data) in files.items() if path.exists() and path.read_bytes() != data]:
@@ -58,6 +63,8 @@ def train(
     response: flags.Response,
     out: Annotated[Path, flags.output("Where to save the surrogate.")],
     features: flags.Features = None,
+    design: flags.Design = None,
+    convert: Annotated[str | None, Option(help="Reads a concentration as its negative logarithm: 'IC50:nM'.")] = None,
     exclude: Annotated[str | None, Option(help="Columns that are not features, such as other measurements.")] = None,
     id_column: flags.IdColumn = "id",
     seed: flags.Seed = 0,
@@ -67,30 +74,30 @@ def train(
     """Fit a surrogate: ridge or boosted trees, whichever cross-validates better."""
     import joblib
 
-    from tiltcert.planning import training
+    from tiltcert.planning.history import Columns, History
+    from tiltcert.planning.training import fit_surrogate
 
+    settings = StudySettings.picked_from({"response": response, "conversions": [convert] if convert else None})
     with terminal.steps() as on_step:
         on_step("Reading the table")
-        rows = training.read_rows(
-            table.read_bytes(),
-            response,
-            flags.names(features),
-            flags.names(exclude) or [],
-            id_column,
-            FileOptions(**reading),
-        )
-        errors, model = training.fit_surrogate(rows, seed, on_step)
-    joblib.dump(model, out, compress=3)
+        columns = Columns(id_column, flags.names(features), flags.names(exclude) or (), design)
+        history = History(table.read_bytes(), assays_of(settings), columns, FileOptions(**reading))
+        (readings,) = history.readings
+        designs = history.designs(history.possible).take(np.flatnonzero(readings.received))
+        trained = fit_surrogate(designs, readings.value[readings.received], response, seed, on_step)
+    joblib.dump(trained.model, out, compress=3)
 
-    terminal.say(
-        f"Fitted on {len(rows.responses):,} rows and {rows.features.shape[1]:,} features: "
-        f"{quoted(list(rows.features), 500)}."
-    )
+    rows, width = designs.frame.shape
+    terminal.say(f"Fitted on {rows:,} rows and {width:,} features: {quoted(list(designs.frame), 500)}.")
     terminal.say("Each must be known before a design is made. Leave out any that is not, with --exclude.")
-    for remark in rows.remarks:
+    counts = {
+        "Rows without a response, left out": (~readings.received).sum(),
+        "Censored responses, taken at their limit": np.count_nonzero(readings.relation),
+    }
+    for remark in (*history.remarks, *(f"{what}: {count:,}." for what, count in counts.items() if count)):
         terminal.say(remark)
-    scores = (
-        [name, f"{error:.4g}", "saved" if error == min(errors.values()) else ""] for name, error in errors.items()
-    )
-    terminal.print_table(TextTable(["Model", "Cross-validated RMSE", ""], list(scores), range(1, 2)))
+    best = min(trained.errors.values())
+    scores = [[name, f"{error:.4g}", "saved" * (error == best)] for name, error in trained.errors.items()]
+    terminal.print_table(TextTable(["Model", "Cross-validated RMSE", ""], scores, range(1, 2)))
+    terminal.say(f"On rows that it had not seen, its rank correlation is {trained.rank_correlation:.2f}.")
     terminal.note(f"Wrote {out}")

@@ -67,7 +67,7 @@ def show(client: Client, certificate: Certificate) -> None:
         _advise(client, certificate)
     terminal.say()
     title, promise = next(iter(wording.promises(certificate).items()))
-    terminal.say(" ".join([title, promise, *wording.asides(certificate)]))
+    terminal.say(" ".join([title, promise, *wording.asides(certificate), *wording.conversions(certificate)]))
     subject = certificate["name"] or certificate.get("study") or certificate["design_problem"]
     terminal.say(f"Certificate {certificate['id']}, of {subject}.")
 

@@ -3,17 +3,21 @@
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
 from tiltcert.core.errors import TiltcertError
 from tiltcert.core.text import TextTable, plain
 
-# The service's messages name its own parameters, which are flags here.
+# The service's messages name its own parameters, which are flags here, and its routes, which are not.
 _PARAMETER = re.compile(
-    r"\b(held_out|reuse_calibration): true"
-    r"|\b(replicates|unknown_ids|no_value|decimal|sheet|column|id_column)=(\w+|[.,](?= or|$))?"
+    r"\b(?P<switch>held_out|reuse_calibration|allow_drift): true"
+    r"|\b(?P<option>replicates|unknown_ids|no_value|decimal|sheet|column|id_column|exclude)="
+    r"(?P<value>\w+|[.,](?= or|$))?"
+    r"|`?\b(?P<name>text_features|temperature_bounds)\b`?|`(?P<quoted>features|design|wells|pilot|chosen|exclude|responses|threshold)`"
 )
+_ROUTE = re.compile(r"\b(POST|PUT|GET) ")
+_SENTENCE_END = re.compile(r"(?<=[a-z'`\d=)]\.) (?=[A-Z`a])")
 
 
 def say(text: str = "") -> None:
@@ -29,8 +33,16 @@ def note(text: str) -> None:
     print(plain(text), file=sys.stderr)
 
 
-def print_error(error: TiltcertError) -> None:
-    note(f"Error ({error.code}): {_PARAMETER.sub(_as_flag, error.detail)}")
+def print_error(error: TiltcertError, flags: Container[str]) -> None:
+    """The cause comes first. Advice after it that this command, which has these `flags`, cannot follow is left out."""
+    cause, *advice = _SENTENCE_END.split(error.detail)
+    usable = [
+        sentence
+        for sentence in advice
+        if not _ROUTE.search(sentence) and all(_flag(found) in flags for found in _PARAMETER.finditer(sentence))
+    ]
+    detail = _PARAMETER.sub(lambda found: f"{_flag(found)} {found['value'] or ''}".strip(), " ".join([cause, *usable]))
+    note(f"Error ({error.code}): {detail}")
     for fault in error.errors[1:6]:
         if fault["row"] or fault["id"]:
             note(
@@ -39,9 +51,9 @@ def print_error(error: TiltcertError) -> None:
             )
 
 
-def _as_flag(found: re.Match[str]) -> str:
-    name = {"id_column": "responses_id_column"}.get(found[2], found[1] or found[2])
-    return f"--{name.replace('_', '-')} {found[3] or ''}".strip()
+def _flag(found: re.Match[str]) -> str:
+    name = found["switch"] or found["option"] or found["name"] or found["quoted"]
+    return "--" + {"id_column": "responses_id_column"}.get(name, name).replace("_", "-")
 
 
 def print_table(text: TextTable) -> None:
@@ -60,14 +72,15 @@ def print_table(text: TextTable) -> None:
 
 @contextmanager
 def steps() -> Iterator[Callable[[str], None]]:
-    """A spinner that names the current step, or a line for each where there is no terminal."""
-    from rich.console import Console
-
+    """A spinner that names the current step, or a line for each where there is no terminal. A whole sentence stays."""
     if not sys.stderr.isatty():
-        yield lambda step: note(f"{step}…")
+        yield lambda step: note(step if step.endswith(".") else f"{step}…")
         return
+    from rich.console import Console
+    from rich.text import Text
+
     with Console(stderr=True).status("Starting") as status:
-        yield status.update
+        yield lambda step: note(step) if step.endswith(".") else status.update(Text(plain(step)))
 
 
 @contextmanager

@@ -1,15 +1,16 @@
 """The client: its routes, and whole jobs in one call."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tiltcert.client.certificate import Certificate
-from tiltcert.client.payloads import TableLike
+from tiltcert.client.payloads import TableLike, table_bytes
 from tiltcert.client.routes import Routes
 from tiltcert.core import paths
+from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.schema.replies import Study
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class Client(Routes):
             client._transport.resources.enter_context(service.pop_all())
         return client
 
+    @classmethod
+    def configured(cls) -> Self:
+        """Connects to the server at TILTCERT_URL if that is set, and otherwise works with none, as the commands do."""
+        return cls() if os.environ.get("TILTCERT_URL") else cls.local()
+
     def run_study(
         self,
         *,
@@ -46,6 +52,7 @@ class Client(Routes):
         validation: TableLike | None = None,
         support: TableLike | None = None,
         plates: Sequence[TableLike] = (),
+        blanks: Literal["failed", "not-run"] = "failed",
         reading: Mapping[str, Any] | None = None,
         on_step: Callable[[str], None] = lambda step: None,
         **options: Any,
@@ -54,12 +61,13 @@ class Client(Routes):
 
         `options` are those of a study, a freeze and a certificate together, such as `response`, `threshold` and
         `held_out`. The responses are in `plates`, or else in `calibration`, where they are held back until the freeze.
+        A blank one counts as a failed assay, unless `blanks` says that such rows were never run.
         `surrogate` is a file, an estimator, or any function of a DataFrame of the features. One that the service cannot
         load predicts on this side. Another call with the same designs and model finds the same study.
         """
         from tiltcert.answers.question import AnswerOptions
         from tiltcert.client.study_run import StudyRun
-        from tiltcert.schema.files import MeasurementOptions
+        from tiltcert.schema.files import Blanks, MeasurementOptions
         from tiltcert.schema.studies import FreezeRequest, StudySettings
 
         refuse_unknown(options, StudySettings, FreezeRequest, AnswerOptions)
@@ -73,9 +81,12 @@ class Client(Routes):
             "support": support,
         }
         run = StudyRun(self, tables, options, reading or {}, on_step)
+        measured = list(map(table_bytes, plates)) or [run.measured]
+        if Blanks.picked_from({"blanks": blanks}).blanks == "not-run":
+            run.leave_out_blanks(measured)
         study = run.freeze(surrogate)
         on_step("Sending the responses")
-        self.calibrate(study, plates or [run.measured], **reading or {})
+        self.calibrate(study, measured, **reading or {})
         on_step("Certifying")
         return run.certify(study, asked)
 
@@ -87,7 +98,12 @@ class Client(Routes):
             for plate in plates:
                 study = self.add_responses(study, plate, **reading)
         # A seal is for good, and a table with no responses at all is one that has not been measured yet.
-        return self.seal(study) if study["responses"]["received"] else study
+        if not study["responses"]["received"]:
+            why = f"The column {quoted([reading.get('column') or study['response']])} has no value in any row."
+            raise TiltcertError(
+                "not-calibrated", f"{why} The weights are frozen: run this again once it has its responses."
+            )
+        return self.seal(study)
 
     def draw_pilot(
         self,
@@ -113,7 +129,7 @@ class Client(Routes):
         return StudyRun(self, {"candidates": candidates}, options, reading or {}, on_step).freeze(surrogate)
 
 
-def refuse_unknown(options: Mapping[str, Any], *requests: "type[Request]") -> None:
+def refuse_unknown(options: Iterable[str], *requests: "type[Request]") -> None:
     """As Python does for a mistyped keyword."""
-    if unknown := options.keys() - {name for request in requests for name in request.model_fields}:
+    if unknown := set(options) - {name for request in requests for name in request.model_fields}:
         raise TypeError(f"unexpected keyword arguments {sorted(unknown)}")

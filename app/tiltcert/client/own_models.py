@@ -1,7 +1,7 @@
 """Models that the service cannot load, which the client runs on its own side."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.numerics.arrays import Floats
 
 
-def describe(model: Any) -> str:
+def describe(models: Iterable[Any]) -> str:
     """For a certificate's `model_ref`."""
-    return f"{getattr(model, '__qualname__', type(model).__name__)}, predicted by the client"
+    names = dict.fromkeys(getattr(model, "__qualname__", type(model).__name__) for model in models)
+    return f"{', '.join(names)[:300]}, predicted by the client"
 
 
 def predict(model: Any, features: pd.DataFrame) -> dict[str, Floats]:
@@ -35,7 +36,7 @@ def _function(model: Any) -> Callable[[pd.DataFrame], Any]:
         return model  # type: ignore[no-any-return]
     without_names = hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
     method = model.predict if not hasattr(model, "predict_proba") else lambda rows: _of_a_hit(model.predict_proba(rows))
-    return lambda features: method(features.to_numpy() if without_names else features)
+    return lambda features: method(np.asarray(features) if without_names else features)
 
 
 def _of_a_hit(probabilities: Any) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
+from typing_extensions import TypeIs
 
 from tiltcert.client.transport import plain_value
 from tiltcert.core.errors import TiltcertError
@@ -27,8 +28,12 @@ File: TypeAlias = str | os.PathLike[str] | bytes
 TableLike: TypeAlias = File | DataFrame | Iterable[Mapping[str, Any]]
 
 
+def is_a_file(given: object) -> TypeIs[File]:
+    return isinstance(given, str | os.PathLike | bytes)
+
+
 def artifact_bytes(surrogate: File | Estimator) -> bytes:
-    if isinstance(surrogate, str | os.PathLike | bytes):
+    if is_a_file(surrogate):
         return _file_bytes(surrogate)
     import joblib
 
@@ -41,7 +46,7 @@ def artifact_bytes(surrogate: File | Estimator) -> bytes:
 
 
 def table_bytes(table: TableLike) -> bytes:
-    if isinstance(table, str | os.PathLike | bytes):
+    if is_a_file(table):
         return _file_bytes(table)
     if hasattr(table, "__arrow_c_stream__"):
         return parquet_bytes(_as_text_where_mixed(table) if hasattr(table, "reset_index") else table)

@@ -4,6 +4,7 @@ Options are passed on as they are given. They are the fields of the request that
 `tiltcert.schema`, and the service checks them.
 """
 
+import copy
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
@@ -13,7 +14,7 @@ import httpx
 import msgspec
 
 from tiltcert.client.certificate import Certificate
-from tiltcert.client.payloads import Estimator, File, TableLike, artifact_bytes, table_bytes
+from tiltcert.client.payloads import Estimator, File, TableLike, artifact_bytes, is_a_file, table_bytes
 from tiltcert.client.transport import Progress, Transport
 from tiltcert.core.errors import TiltcertError
 from tiltcert.schema import replies
@@ -28,6 +29,7 @@ class Routes:
     ) -> None:
         """Connects by TILTCERT_URL and TILTCERT_API_KEY, or else to a server on this machine with its own key."""
         self._transport = Transport(url, api_key, http, retries)
+        self._estimators: dict[str, Estimator] = {}  # those that were uploaded as objects, by their surrogate's id
 
     def __enter__(self) -> Self:
         return self
@@ -40,10 +42,22 @@ class Routes:
         self._transport.close()
 
     def upload_surrogate(self, surrogate: File | Estimator) -> replies.Surrogate:
-        """Stores a fitted model, or the file that holds one. The same bytes give the same surrogate."""
-        return self._call("POST", "/surrogates", content=artifact_bytes(surrogate))
+        """Stores a fitted model, or the file that holds one. The same bytes give the same surrogate.
 
-    def create_study(self, response: str, surrogate: Reference | None = None, **settings: Any) -> replies.Study:
+        A model that is given as an object is checked against the service's predictions, now and on each table.
+        """
+        stored: replies.Surrogate = self._call("POST", "/surrogates", content=artifact_bytes(surrogate))
+        if not is_a_file(surrogate):
+            from tiltcert.client import agreement
+
+            agreement.check_on_made_up_rows(surrogate, self._call("GET", _path("surrogates", stored, "examples")))
+            # A copy, because the caller may go on to fit it again.
+            self._estimators[stored["id"]] = copy.deepcopy(surrogate)
+        return stored
+
+    def create_study(
+        self, response: str | None = None, surrogate: Reference | None = None, **settings: Any
+    ) -> replies.Study:
         """Opens a study with these `StudySettings`. The same name and settings give the existing one."""
         body = {"response": response, "surrogate": surrogate and _id(surrogate), **settings}
         return self._call("POST", "/studies", json=body, repeatable=bool(settings.get("name")))
@@ -63,7 +77,15 @@ class Routes:
 
     def put_table(self, study: Reference, role: str, table: TableLike, **reading: Any) -> replies.Upload:
         """Gives a study its calibration, candidates, training, validation or support designs. Takes `FileOptions`."""
-        return self._call("PUT", _path("studies", study, role), content=table_bytes(table), params=reading)
+        upload = self._call("PUT", _path("studies", study, role), content=table_bytes(table), params=reading)
+        if self._estimators and role != "training":
+            from tiltcert.client import agreement
+
+            held = self.study(study)
+            for suffix, estimator in agreement.estimators_of(held, self._estimators).items():
+                rows = self._call("GET", _path("studies", study, role), params={"limit": agreement.ROWS})["items"]
+                agreement.check_on_rows(estimator, held, rows, f"mu{suffix}")
+        return upload
 
     def table_agrees(self, study: Reference, role: str, table: TableLike, **reading: Any) -> bool:
         """Says whether the study holds these rows under `role`, in any order. Nothing is stored."""
@@ -91,10 +113,25 @@ class Routes:
         """Stops waiting for responses. Those still out count as failed assays."""
         return self._call("POST", _path("studies", study, "seal"))
 
-    def correct(self, study: Reference, id: str, value: float | str | None, reason: str) -> replies.Study:
+    def correct(
+        self,
+        study: Reference,
+        id: str,
+        value: float | str | None,
+        reason: str,
+        *,
+        response: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> replies.Study:
         """Replaces one response, with None for a failed assay. Earlier certificates become superseded."""
-        body = {"id": id, "value": value, "reason": reason}
-        return self._call("POST", _path("studies", study, "corrections"), json=body)
+        return self._correct(
+            _path("studies", study, "corrections"),
+            idempotency_key,
+            id=id,
+            value=value,
+            reason=reason,
+            response=response,
+        )
 
     def withdraw(self, study: Reference, reason: str) -> replies.Study:
         """Stops a study from certifying, for good, and marks its certificates as withdrawn."""
@@ -136,6 +173,26 @@ class Routes:
         """Records later measurements of a certificate's candidates. Takes `MeasurementOptions`."""
         path = _path("certificates", certificate, "outcomes")
         return self._call("POST", path, content=table_bytes(table), params=reading)
+
+    def correct_outcome(
+        self,
+        certificate: Reference,
+        id: str,
+        value: float | str | None,
+        reason: str,
+        *,
+        response: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> replies.Outcomes:
+        """Replaces an outcome that was mistyped, or takes it back with None."""
+        return self._correct(
+            _path("certificates", certificate, "corrections"),
+            idempotency_key,
+            id=id,
+            value=value,
+            reason=reason,
+            response=response,
+        )
 
     def evaluation(self, certificate: Reference) -> dict[str, Any]:
         """Says how a certificate's promises fared against its outcomes so far."""
@@ -225,6 +282,10 @@ class Routes:
 
     def _call(self, method: str, path: str, **request: Any) -> Any:
         return msgspec.json.decode(self._transport.send(method, path, **request))
+
+    def _correct(self, path: str, idempotency_key: str | None, **body: Any) -> Any:
+        # Without a key, the same value and reason count as a retry, so that a script can be run again from the top.
+        return self._call("POST", path, json=body, headers=_once(idempotency_key) if idempotency_key else None)
 
     def _pages(self, path: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
         cursor = None

@@ -110,6 +110,8 @@ class _Transient(Exception):
 
 def plain_value(item: Any) -> Any:
     """What JSON holds for one of numpy's or pandas's values, or for anything else that it does not know."""
+    if getattr(getattr(item, "dtype", None), "kind", None) in ("m", "M"):
+        return str(item)  # a duration or a time would otherwise be a bare count of nanoseconds
     return item.tolist() if hasattr(item, "tolist") else list(item) if isinstance(item, Set) else str(item)
 
 

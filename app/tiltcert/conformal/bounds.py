@@ -4,7 +4,7 @@ After Tibshirani, Barber, Candès and Ramdas, "Conformal prediction under covari
 form of the paper that docs/method.md names.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -17,6 +17,9 @@ _LARGEST_LOG_WEIGHT = 600.0
 
 # The paper's own methods stay as the paper has them.
 METHODS_WITH_A_CEILING = ("auto", "pilot")
+
+# The threshold between a miss, which is 0, and a hit, which is 1.
+HALFWAY = 0.5
 
 REASONS = (
     None,
@@ -42,6 +45,10 @@ class Scored:
     def take(self, rows: Integers) -> "Scored":
         """These rows, in this order."""
         return Scored(self.mu[rows], self.sigma[rows], self.log_weight[rows], self.outside[rows])
+
+    def without_scale(self) -> "Scored":
+        """With σ = 1. The chance of a hit is evidence as it stands."""
+        return replace(self, sigma=np.ones(len(self.mu)))
 
     def evidence(self, threshold: float) -> Floats:
         """(μ − τ)/σ: by how many of its own errors each prediction clears the threshold τ."""
@@ -79,22 +86,36 @@ class Calibration:
     """Measured calibration rows, sorted once by their scores sᵢ = (μᵢ − yᵢ)/σᵢ. A failed assay is yᵢ = −inf."""
 
     def __init__(
-        self, rows: Scored, responses: Floats, *, detection_limit: float = -np.inf, has_ceiling: bool = False
+        self,
+        rows: Scored,
+        responses: Floats,
+        *,
+        detection_limit: float = -np.inf,
+        has_ceiling: bool = False,
+        is_hit_or_miss: bool = False,
     ) -> None:
         self.rows = rows
         self.responses = responses
         self.detection_limit = detection_limit
         self.has_ceiling = has_ceiling
+        self.is_hit_or_miss = is_hit_or_miss
         self._shift = float(rows.log_weight.max())
         self.weights = self.weigh(rows)
         self.scores = TailWeights((rows.mu - responses) / rows.sigma, self.weights)
         self._cumulative = np.cumsum(self.scores.weights)
         self._quantiles = np.append(self.scores.values, np.inf)
         self._ceiling = lru_cache(maxsize=16)(self._fit_ceiling)
+        self._of_hits = lru_cache(maxsize=16)(self._fit_to_hits)
 
     def with_responses(self, responses: Floats) -> "Calibration":
         """The same rows, had they measured so."""
-        return Calibration(self.rows, responses, detection_limit=self.detection_limit, has_ceiling=self.has_ceiling)
+        return Calibration(
+            self.rows,
+            responses,
+            detection_limit=self.detection_limit,
+            has_ceiling=self.has_ceiling,
+            is_hit_or_miss=self.is_hit_or_miss,
+        )
 
     def weigh(self, designs: Scored) -> Floats:
         """Weights on the scale where the heaviest calibration row has 1."""
@@ -110,6 +131,8 @@ class Calibration:
 
         It is certified if its bound reaches τ. A bound at or under the detection limit is no bound.
         """
+        if self.is_hit_or_miss and abs(threshold) == HALFWAY:
+            return self._judge_hits(candidates, threshold, alpha)
         weight = self.weigh(candidates)
         total = self.scores.total + weight
         rank = self._rank(total, alpha)
@@ -129,6 +152,31 @@ class Calibration:
             reason[(bound < threshold) & (reason == 0)] = _ABOVE_CEILING
         bound[bound <= self.detection_limit] = -np.inf
         return Verdicts(bound, weight / total, p_value, bound >= threshold, reason)
+
+    def clipped_scores(self, threshold: float) -> TailWeights:
+        """A row that missed the threshold scores its own evidence, and a hit −inf, so that it counts against nobody."""
+        return TailWeights(np.where(self.responses < threshold, self.rows.evidence(threshold), -np.inf), self.weights)
+
+    def _judge_hits(self, candidates: Scored, threshold: float, alpha: float) -> Verdicts:
+        """Where a response is only a hit or a miss, a score says little. The bound is then the ceiling over μ alone,
+        unless the atom exceeds α, and the p-value is the clipped one."""
+        weight = self.weigh(candidates)
+        total = self.scores.total + weight
+        clipped, ceiling = self._of_hits(threshold, alpha)
+        p_value = (weight + clipped.at_or_above(candidates.evidence(threshold))) / total
+        bound = np.where(self._rank(total, alpha) == len(self._cumulative), -np.inf, ceiling(candidates.mu))
+        causes = {
+            "outside-support": candidates.outside,
+            "too-little-calibration": np.isinf(bound),
+            "misses-threshold": bound < threshold,
+        }
+        reason = np.select(list(causes.values()), list(map(REASONS.index, causes)))
+        return Verdicts(bound, weight / total, p_value, bound >= threshold, reason)
+
+    def _fit_to_hits(self, threshold: float, alpha: float) -> tuple[TailWeights, Ceiling]:
+        """A failed assay is a miss."""
+        responses = np.maximum(self.responses, threshold - HALFWAY)
+        return self.clipped_scores(threshold), Ceiling.fit(self.rows.mu, responses, self.weights, alpha)
 
     def _rank(self, total: Floats, alpha: float) -> Integers:
         """Of the least score at which the cumulative weight reaches 1 − α of each `total`."""

@@ -36,7 +36,7 @@ class Contrast(msgspec.Struct, dict=True):
     def fit(cls, history: Designs, candidates: Designs) -> "Contrast":
         """A classifier for each fold, and the scaled history that novelty is measured from."""
         both = stack(history, candidates)
-        encoding = Encoding.fit(both)
+        encoding = Encoding.fit(both, len(history))
         features = encoding.apply(both)
         folds = _folds(both)
         is_candidate = np.arange(len(both)) >= len(history)
@@ -108,5 +108,4 @@ def _boost(inputs: Floats, is_candidate: np.ndarray) -> trees.Forest:
         early_stopping=False,
         random_state=0,
     ).fit(inputs, is_candidate)
-    fitted = [trees.histogram_tree(tree.nodes, tree.raw_left_cat_bitsets) for (tree,) in model._predictors]
-    return trees.join(fitted, start=model._baseline_prediction.item(), features=features)
+    return trees.of_boosting(model)

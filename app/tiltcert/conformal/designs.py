@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import msgspec
 import numpy as np
 
+from tiltcert.featurisers.encoder import Encoder
 from tiltcert.numerics.arrays import Flags, Floats, Integers, Keys, Text
 from tiltcert.numerics.row_keys import row_keys
+from tiltcert.schema.vocabulary import DesignKind
 
 # A text column with a new value on every row, such as a sequence, would otherwise make a square matrix.
 _MOST_LEVELS = 256
@@ -24,6 +27,7 @@ class Designs:
     mu: Floats
     sigma: Floats
     log_weight: Floats | None = None
+    written: tuple[int, DesignKind] | None = None  # which of `text` holds the designs themselves, and as what
 
     @classmethod
     def of(
@@ -44,7 +48,9 @@ class Designs:
         """These rows, in this order."""
         text = [[column[row] for row in rows.tolist()] for column in self.text]
         log_weight = None if self.log_weight is None else self.log_weight[rows]
-        return Designs(self.numbers[rows], text, self.keys[rows], self.mu[rows], self.sigma[rows], log_weight)
+        return Designs(
+            self.numbers[rows], text, self.keys[rows], self.mu[rows], self.sigma[rows], log_weight, self.written
+        )
 
     def sample(self, size: int, seed: int) -> "Designs":
         """At most `size` rows, chosen and ordered by their content and not by their position."""
@@ -62,6 +68,7 @@ def stack(*parts: Designs) -> Designs:
         np.concatenate([part.keys for part in parts]),
         np.concatenate([part.mu for part in parts]),
         np.concatenate([part.sigma for part in parts]),
+        written=parts[0].written,
     )
 
 
@@ -71,13 +78,20 @@ class Encoding(msgspec.Struct):
     medians: Floats
     sometimes_missing: Flags
     levels: list[list[str | None]]
+    of_designs: Encoder | None = None
 
     @classmethod
-    def fit(cls, designs: Designs) -> "Encoding":
-        """From the history and the candidates together."""
+    def fit(cls, designs: Designs, history_rows: int) -> "Encoding":
+        """From the history, which comes first, and the candidates together."""
         missing = np.isnan(designs.numbers)
         medians = np.nanmedian(np.where(missing.all(axis=0), 0.0, designs.numbers), axis=0)
-        return cls(medians, np.asarray(missing.any(axis=0)), [_commonest(column) for column in designs.text])
+        encoding = cls(medians, np.asarray(missing.any(axis=0)), [_commonest(column) for column in designs.text])
+        if designs.written:
+            slot, kind = designs.written
+            written = cast(list[str], designs.text[slot])
+            encoding.levels[slot] = []
+            encoding.of_designs = Encoder.fit(kind, written, "weights", around=written[:history_rows])
+        return encoding
 
     def apply(self, designs: Designs) -> Floats:
         """(n, columns), with no missing value."""
@@ -87,6 +101,8 @@ class Encoding(msgspec.Struct):
             position = {level: index for index, level in enumerate(levels)}
             codes = np.array([position.get(word, -1) for word in words])
             columns.append(codes[:, None] == np.arange(len(levels)))
+        if self.of_designs and designs.written:
+            columns.append(self.of_designs.encode(cast(list[str], designs.text[designs.written[0]])))
         return np.concatenate(columns, axis=1)
 
 

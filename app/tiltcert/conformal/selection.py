@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from tiltcert.conformal.bounds import Calibration, Scored, TailWeights
+from tiltcert.conformal.bounds import Calibration, Scored
 from tiltcert.numerics.arrays import Flags, Floats
 
 Score = Literal["clipped", "residual"]
@@ -25,7 +25,7 @@ def select(
     A candidate passes the first step if pⱼ ≤ fdr·Rⱼ/m, where Rⱼ is how many Benjamini-Hochberg rejects when pⱼ is
     taken as 0 and every other p-value is worked out with wⱼ as its atom.
     """
-    tails = calibration.scores if score == "residual" else _clipped(calibration, threshold)
+    tails = calibration.scores if score == "residual" else calibration.clipped_scores(threshold)
     evidence = candidates.evidence(threshold)
     evidence[candidates.outside] = -np.inf
     order = np.argsort(-evidence)
@@ -37,13 +37,6 @@ def select(
     p_value[order] = (tail + weight) / (tails.total + weight)
     selected[order] = _prune(_rejections(tail, weight, tails.total, fdr), xi)
     return p_value, selected
-
-
-def _clipped(calibration: Calibration, threshold: float) -> TailWeights:
-    """A row that missed the threshold scores its own evidence, and a hit −inf, so that it counts against nobody."""
-    rows = calibration.rows
-    values = np.where(calibration.responses < threshold, rows.evidence(threshold), -np.inf)
-    return TailWeights(values, calibration.weights)
 
 
 def _rejections(tail: Floats, weight: Floats, total: float, fdr: float) -> Floats:

@@ -8,6 +8,7 @@ UNPACKED_BYTES = 2**31
 ROWS = 2_000_000
 COLUMNS = 20_000
 CELLS = 200_000_000
+TARGETS = 20
 
 # Leaves room to square, sum and divide any two inputs without overflow.
 MAGNITUDE = 1e100

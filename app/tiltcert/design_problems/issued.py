@@ -18,6 +18,7 @@ from tiltcert.schema.certificate import ProblemHeader
 from tiltcert.schema.design_problems import SetOptions
 from tiltcert.store import Store
 from tiltcert.store.reader import Paging
+from tiltcert.tables.measurements import Assay
 
 
 class IssuedByProblem:
@@ -27,6 +28,7 @@ class IssuedByProblem:
         self._header = certificate.header
         self._problem = DesignProblem.get(store, certificate.subject, self._header["provenance"]["problem_version"])
         self._goal = self._problem.settings.goal
+        self.assays = [Assay(self._header["response"], self._header["response"], self._goal)]
         self.id_column = self._problem.settings.id_column
         threshold = self._header["threshold"]
         self.threshold = np.nan if threshold is None else orient(self._goal, threshold)

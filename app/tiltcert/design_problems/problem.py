@@ -123,8 +123,11 @@ def put_library(store: Store, problem: DesignProblem, source: Source, reading: F
 def put_measurements(store: Store, problem: DesignProblem, source: Source, reading: FileOptions, actor: str) -> Table:
     settings = problem.settings
     known = set(problem.rows(store, "library").ids)
-    table = read_table(source, Schema(settings.id_column, [Column(settings.response, "number")], "any"), reading)
+    table = read_table(source, Schema(settings.id_column, [Column(settings.response, "reading")], "any"), reading)
     limits.require_at_most(len(table), limits.DESIGN_MEASUREMENTS, "measurements; with more, hold some out for a study")
+    readings = table.readings(settings.response)
+    why = "A design problem needs an exact response in every row, and cannot take one such as '<5' or none."
+    table.refuse(np.flatnonzero(~readings.received | (readings.relation != 0)), settings.response, why)
     strays = (row for row, id in enumerate(table.ids) if id not in known)
     table.refuse(strays, settings.id_column, "The library has no design with this id.")
     _replace(store, problem, "measurements", table.ids, table.numbers, actor)

@@ -15,6 +15,7 @@ from tiltcert.answers.answer import Fields
 from tiltcert.answers.bounds import best_first
 from tiltcert.answers.plate import THIN, plates_of
 from tiltcert.conformal import pilot
+from tiltcert.conformal.bounds import HALFWAY
 from tiltcert.conformal.outlook import outlook
 from tiltcert.core.errors import quoted
 from tiltcert.follow_up.lookup import Issued
@@ -52,7 +53,9 @@ def advise(issued: Issued) -> Advice:
     goal = header["goal"]
     mu = certificate.numbers("mu")
     bounds = certificate.numbers(bound_name(goal))
-    misses = [row for row in best_first(goal, mu, bounds).tolist() if columns["reason"][row]]
+    misses = [
+        row for row in best_first(goal, mu, bounds).tolist() if columns["reason"][row] not in (None, "no-prediction")
+    ]
     could_pass = orient(goal, mu) >= issued.threshold
     reasons = Counter(columns["reason"][row] for row in misses if could_pass[row])
     cause = max(sorted(reasons), key=reasons.__getitem__, default="misses-threshold" if misses else None)
@@ -166,7 +169,10 @@ class _StudyAdviser:
         scores = case.calibration.scores.values
         scores = scores[np.isfinite(scores)]
         evidence = case.candidates.evidence(case.threshold)[self._plate.members]
-        if len(scores) and scores.searchsorted(evidence, "right").mean() < _WORTH_A_PILOT * len(scores):
+        chances = scores.searchsorted(evidence, "right") / len(scores) if len(scores) else np.ones(wells)
+        if case.calibration.is_hit_or_miss:
+            chances = evidence + HALFWAY
+        if chances.mean() < _WORTH_A_PILOT:
             return None
         size = pilot.size_for(wells, self._alpha)
         if case.method != "pilot" and case.eligible().sum() <= size:
@@ -179,9 +185,15 @@ class _StudyAdviser:
     def _command(self, size: int, wells: int) -> str:
         study = self._issued.study
         settings = study.settings
+        if study.freeze and study.freeze.split == "cross-fitted":
+            return f"tiltcert plan HISTORY LIBRARY … --wells {wells} --pilot {size} --order pilot.csv"
         words = ["tiltcert", "pilot", "--candidates", "CANDIDATES"]
         words += ["--surrogate", "MODEL"] if settings.surrogate else ["--features", ",".join(study.features)]
-        words += ["--response", settings.response]
+        words += [word for target in settings.targets for word in ("--target", target.as_text())] or [
+            "--response",
+            settings.response,
+        ]
+        words += ["--design", f"{settings.design.column}:{settings.design.kind}"] if settings.design else []
         words += ["--goal", settings.goal] * (settings.goal != "maximize")
         words += ["--id-column", settings.id_column] * (settings.id_column != "id")
         return shlex.join([*words, "--wells", str(wells), "--pilot", str(size), "--order", "pilot.csv"])

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tiltcert.certificates import outcomes
 from tiltcert.certificates.certificate import Certificate
 from tiltcert.certificates.evaluation import evaluate
+from tiltcert.certificates.outcomes import OutcomeBook
 from tiltcert.design_problems.issued import IssuedByProblem
 from tiltcert.store import Store
 from tiltcert.studies.issued import IssuedByStudy
@@ -20,6 +20,6 @@ def look_up(store: Store, id: str) -> Issued:
 
 def evaluation(store: Store, issued: Issued) -> dict[str, Any] | None:
     """None until some candidate has an outcome."""
-    if (measured := outcomes.measured(store, issued.certificate)) is None:
+    if (measured := OutcomeBook(store, issued.certificate, issued.assays).measured()) is None:
         return None
     return evaluate(issued.certificate, measured, issued.threshold, issued.levels(measured))

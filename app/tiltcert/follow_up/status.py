@@ -17,7 +17,7 @@ def status(store: Store, id: str) -> Status:
         if study.withdrawn:
             return {"status": "withdrawn", "reason": study.withdrawn}
         if study.revision > provenance["revision"]:
-            return {"status": "superseded", "reason": f"A response was corrected: {study.corrections[-1].reason}"}
+            return {"status": "superseded", "reason": f"A response was corrected: {study.last_correction}"}
     elif any(table.blob != provenance[part] for part, table in DesignProblem.get(store, row.study).tables.items()):
         return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
     return {"status": "current", "reason": None}

@@ -74,6 +74,26 @@ def join(trees: Sequence[Tree], *, start: float, features: int) -> Forest:
     )
 
 
+def classic_tree(nodes: Any, values: Floats, left_categories: Flags | None = None) -> Tree:
+    """A tree of scikit-learn's forests, from its node records. Its rows must be rounded to single precision."""
+    return Tree(
+        is_leaf=nodes["left_child"] == -1,
+        left=nodes["left_child"],
+        right=nodes["right_child"],
+        feature=nodes["feature"],
+        threshold=nodes["threshold"],
+        missing_left=nodes["missing_go_to_left"] != 0,
+        value=values[:, 0, 0],
+        left_categories=left_categories,
+    )
+
+
+def of_boosting(model: Any) -> Forest:
+    """A fitted histogram boosting model of scikit-learn's, before its link function."""
+    fitted = [histogram_tree(tree.nodes, tree.raw_left_cat_bitsets) for (tree,) in model._predictors]
+    return join(fitted, start=model._baseline_prediction.item(), features=model.n_features_in_)
+
+
 def histogram_tree(nodes: Any, left_bitsets: Any) -> Tree:
     """A tree of scikit-learn's histogram boosting, from its node records and category bitsets."""
     left_categories = None

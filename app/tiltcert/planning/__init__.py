@@ -1,1 +1,1 @@
-"""From one history file to the tables and the surrogate that a study needs."""
+"""From a lab's own history to a surrogate, or all the way to an order. This runs on the caller's side."""

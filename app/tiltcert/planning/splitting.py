@@ -3,13 +3,21 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from tiltcert.core.errors import TiltcertError
+from tiltcert.featurisers import spelling
 from tiltcert.schema.files import FileOptions
 from tiltcert.tables.columns import Column, Schema
 from tiltcert.tables.reader import read_table
+from tiltcert.tables.table import Table
+
+# A column with no more values than this may be a solvent or a ligand, which every part should have.
+_MOST_CATEGORIES = 50
 
 
 def split_history(
@@ -20,19 +28,27 @@ def split_history(
     group: str | None,
     seed: int,
     sheet: str | None,
-) -> dict[str, tuple[int, bytes]]:
-    """Each part's row count and CSV. Training takes what `shares` leave. Cells are copied as they were written."""
+) -> tuple[dict[str, tuple[int, bytes]], list[str]]:
+    """Each part's row count and CSV, and any remarks. Training takes what `shares` leave.
+
+    Cells are copied as they were written. Rows that share an id, a sequence or a molecule stay together.
+    """
     if sum(shares.values()) >= 1:
         raise TiltcertError("invalid-request", "The shares leave no rows for training.")
     shares = {"training": 1 - sum(shares.values())} | {name: share for name, share in shares.items() if share}
     by_id = group == id_column
     named = [Column(group, "text")] if group and not by_id else []
     table = read_table(
-        history, Schema(id_column, named, "any" if by_id else "optional", others="text"), FileOptions(sheet=sheet)
+        history, Schema(id_column, named, "any" if by_id else "unused", others="text"), FileOptions(sheet=sheet)
     )
     labels = table.ids if group is None or by_id else [label or "" for label in table.text[group]]
     table.refuse((row for row, label in enumerate(labels) if not label), group, "The row has no group.")
-    ids = _ids(labels) if group and (by_id or table.numbered) else table.ids
+    table.refuse((row for row, id in enumerate(table.ids) if not id), id_column, "The row has no id.")
+    ids = _ids(labels if group and table.numbered else table.ids)
+    grouped = len(set(labels))
+    labels = _joined(labels, [table.ids, *_designs(table)])
+    if len(set(table.ids)) < len(table) or len(set(labels)) < grouped:
+        table.remarks.append("Replicates were kept together, and those that shared an id were numbered apart.")
 
     # Whole groups are dealt out in a random order, each to the part in which its middle row falls.
     _, member, sizes = np.unique(np.array(labels, object), return_inverse=True, return_counts=True)
@@ -50,7 +66,29 @@ def split_history(
         writer = csv.writer(text := io.StringIO(), delimiter=";" if table.semicolons else ",")
         writer.writerows([[id_column, *table.text], *(rows[row] for row in members)])
         parts[name] = len(members), text.getvalue().encode()
-    return parts
+    return parts, table.remarks
+
+
+def _designs(table: Table) -> Iterator[list[str]]:
+    """Each column of sequences, mutation lists or SMILES, as it is written."""
+    for cells in table.text.values():
+        if len(set(cells)) > _MOST_CATEGORIES and (kind := spelling.kind_of(cells)):
+            try:
+                yield spelling.canonical(kind, cells)
+            except (spelling.BadDesigns, TiltcertError):  # whoever reads the column as designs will name the fault
+                yield [cell or f"row {row}" for row, cell in enumerate(cells)]
+
+
+def _joined(labels: list[str], others: Sequence[Sequence[str]]) -> list[str]:
+    """Gives one label to rows that are linked by their label or by a value in any of the other columns."""
+    firsts = [np.unique(np.array(each, object), return_index=True, return_inverse=True) for each in (labels, *others)]
+    linked = np.concatenate([first[inverse] for _, first, inverse in firsts])
+    rows = np.tile(np.arange(len(labels)), len(firsts))
+    _, component = connected_components(
+        coo_array((np.ones(len(rows)), (rows, linked)), shape=(len(labels), len(labels))), directed=False
+    )
+    first_of = np.unique(component, return_index=True)[1]
+    return [labels[row] for row in first_of[component].tolist()]
 
 
 def _ids(labels: list[str]) -> list[str]:

@@ -80,14 +80,18 @@ def calibration(axes: Axes, header: Fields, history: History) -> None:
 
 @plot
 def overlap(axes: Axes, header: Fields, history: History, mu: Floats) -> None:
-    points = np.linspace(min(mu.min(), history.mu.min()), max(mu.max(), history.mu.max()), 200)
+    mu = mu[~np.isnan(mu)]
+    points = np.linspace(
+        min(mu.min(initial=np.inf), history.mu.min()), max(mu.max(initial=-np.inf), history.mu.max()), 200
+    )
 
     def curve(values: Floats, weights: Floats | None, label: str, colour: str, style: str = "-") -> None:
         order = np.argsort(values)
         share = np.append(0, np.cumsum(np.full(len(values), 1 / len(values)) if weights is None else weights[order]))
         axes.plot(points, share[values[order].searchsorted(points, "right")], style, color=colour, label=label)
 
-    curve(mu, None, "Candidates", INK)
+    if len(mu):
+        curve(mu, None, "Candidates", INK)
     curve(history.mu, None, "History, unweighted", FAINT)
     curve(history.mu, history.weights, "History, weights in use", GOOD)
     if history.gibbs_weights is not None:

@@ -21,6 +21,7 @@ _REASONS = {
     "too-many-missing-responses": "too many failed assays",
     "below-detection-limit": "bound is past the detection limit",
     "outside-support": "outside what the study speaks for",
+    "no-prediction": "the model gave no prediction",
     "empty-set": "no trial value conforms",
 }
 
@@ -64,6 +65,14 @@ def results(header: Fields, columns: Columns, rows: Sequence[int]) -> TextTable:
         f"Prediction{unit}": [figure(columns["mu"][row]) for row in rows],
         bound.replace("_", " ").capitalize(): [figure(columns[bound][row], safely) for row in rows],
     }
+    if targets := header.get("targets"):
+        shown = {"Id": shown["Id"], "Chance of a hit": [share(columns["mu"][row]) for row in rows]}
+        for response in (target["response"] for target in targets):
+            predictions = [columns[f"mu_{response}"][row] for row in rows]
+            shown[f"Predicted {response}"] = list(map(_Figures(predictions, None), predictions))
+    numeric = range(1, len(shown))
+    if targets:
+        shown["Nearest to failing"] = [columns["nearest_to_failing"][row] for row in rows]
     if "intervals" in columns:
         shown["Confidence set"] = [_intervals(columns["intervals"][row], figure) for row in rows]
     # Beside a plate or a selection, a verdict on each design alone would look like a second list to make.
@@ -71,7 +80,7 @@ def results(header: Fields, columns: Columns, rows: Sequence[int]) -> TextTable:
         shown["Decision"] = [
             "certified" if columns["certified"][row] else _REASONS.get(columns["reason"][row], "") for row in rows
         ]
-    return TextTable(list(shown), [list(cells) for cells in zip(*shown.values(), strict=True)], range(1, 3))
+    return TextTable(list(shown), [list(cells) for cells in zip(*shown.values(), strict=True)], numeric)
 
 
 def best_others(header: Fields, columns: Columns, order: Sequence[int], most: int) -> list[int]:
@@ -89,11 +98,15 @@ def tradeoff(points: Sequence[Fields]) -> TextTable:
             number(point["mean_prediction"]),
             "unbounded" if point["median_width"] is None else number(point["median_width"]),
             f"{point['unbounded_share']:.0%}",
-            "–" if point["certified_share"] is None else f"{point['certified_share']:.0%}",
+            share(point["certified_share"]),
         ]
         for point in points
     ]
     return TextTable(["λ", "Mean prediction", "Median width", "Unbounded", "Certified"], rows, range(5))
+
+
+def share(value: float | None) -> str:
+    return "–" if value is None else f"{value:.0%}"
 
 
 def _intervals(intervals: Sequence[Sequence[float | None]], figure: _Figures) -> str:

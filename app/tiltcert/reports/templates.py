@@ -16,7 +16,7 @@ _environment.filters |= {
     "number": result_tables.number,
     "headline": wording.headline,
     "count": "{:,}".format,
-    "share": lambda value: "–" if value is None else f"{value:.0%}",
+    "share": result_tables.share,
     "moment": lambda time: f"{time[:10]} {time[11:16]} UTC",
 }
 

@@ -53,6 +53,14 @@ def warnings(header: Fields) -> list[str]:
     return [_WARNINGS[code] for code in header["warnings"]] + failed
 
 
+def conversions(header: Fields) -> list[str]:
+    return [
+        f"{each['response']} is −log₁₀ of {each['column']}, which was given in {each['unit']}, as mol/L; "
+        "< and > were turned round."
+        for each in header.get("conversions", ())
+    ]
+
+
 def outcomes(header: Fields, evaluation: Fields) -> list[str]:
     """How each promise fared, with the order's first."""
     return list(filter(None, (answer.outcome(header, evaluation) for answer in reversed(Question(header).answers))))

@@ -4,7 +4,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from tiltcert.schema.vocabulary import Goal, Method, Shift, Side, Split
+from tiltcert.schema.vocabulary import Concentration, Goal, Method, Shift, Side, Split
 
 
 class ResponseCounts(TypedDict):
@@ -19,6 +19,22 @@ class Repeats(TypedDict):
 
     checked: Literal["all", "within-calibration", "none"]
     left_out: int
+
+
+class Target(TypedDict):
+    response: str
+    at_least: float | None
+    at_most: float | None
+    error: float | None
+    surrogate: str | None
+
+
+class Conversion(TypedDict):
+    """The response is −log₁₀ of `column`, which was sent in `unit`, as mol/L."""
+
+    response: str
+    column: str
+    unit: Concentration
 
 
 class Weights(TypedDict):
@@ -40,6 +56,8 @@ class StudyProvenance(Provenance):
     sigma_floor: float | None
     split: Split
     repeats: NotRequired[Repeats | None]
+    rows_used_again: NotRequired[int]  # calibration rows of a cross-fitted study that an earlier one had too
+    hit_or_miss: NotRequired[bool]  # every response is 0 or 1
     revision: int
     study_version: int
     responses: ResponseCounts
@@ -76,6 +94,8 @@ class StudyHeader(Header):
     ignored_columns: list[str]
     provenance: StudyProvenance
     weights: Weights
+    targets: NotRequired[list[Target]]
+    conversions: NotRequired[list[Conversion]]
 
 
 class ProblemHeader(Header):
@@ -89,10 +109,13 @@ class ProblemHeader(Header):
 
 
 class StudyResult(TypedDict):
+    """With targets, `mu` is the chance of meeting them all, and each has its `mu_RESPONSE` and `sigma_RESPONSE`."""
+
     id: str
-    mu: float
+    mu: float | None
     sigma: float
     log_weight: float
+    nearest_to_failing: NotRequired[str]
 
 
 class ProblemResult(TypedDict):

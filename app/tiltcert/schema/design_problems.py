@@ -14,6 +14,7 @@ InverseTemperature = Annotated[Number, Field(ge=0, description="λ: designs are 
 class ProblemSettings(SubjectSettings):
     model_config = example(name="blue-96", response="brightness", features=["x1", "x2", "x3"], penalty=10)
 
+    response: Label = Field(description="The name of the measured column.")
     features: Labels = Field(min_length=1, description="Numeric columns of the library. They are not scaled.")
     penalty: Positive = Field(description="The ridge penalty. Choose it before looking at the responses.")
     degree: Literal[1, 2] = Field(2, description="2 adds the features' pairwise products.")

@@ -20,3 +20,12 @@ class MeasurementOptions(FileOptions):
     id_column: Label | None = Field(None, description="The measurements' id column, if it is not the study's.")
     unknown_ids: Literal["refuse", "ignore"] = Field("refuse", description="`ignore` skips controls and blanks.")
     replicates: Literal["refuse", "mean"] = Field("refuse", description="`mean` averages values under one id.")
+
+
+class Blanks(Request):
+    """This is settled on the caller's side, before the freeze."""
+
+    blanks: Literal["failed", "not-run"] = Field(
+        "failed",
+        description="Whether an empty response is a failed assay, or a row that was never run and is left out.",
+    )

@@ -5,8 +5,8 @@ from typing import Any, Generic, Literal, NotRequired, TypeVar
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from tiltcert.core.errors import CellError
-from tiltcert.schema.certificate import Repeats, ResponseCounts, Weights
-from tiltcert.schema.vocabulary import Goal, KeyRole, Shift, Side
+from tiltcert.schema.certificate import Conversion, Repeats, ResponseCounts, Target, Weights
+from tiltcert.schema.vocabulary import DesignKind, Goal, KeyRole, Shift, Side
 
 Item = TypeVar("Item")
 
@@ -27,9 +27,19 @@ class Surrogate(TypedDict):
     sigma_floor: float | None
 
 
+class Examples(TypedDict):
+    """Made-up rows with the service's predictions, for checking against the model where it was fitted."""
+
+    features: list[str] | None
+    rows: list[list[Any]]
+    mu: list[float]
+    single_precision: bool
+
+
 class Upload(TypedDict):
     rows: int
     ignored_columns: list[str]
+    remarks: list[str]
 
 
 class Outlook(TypedDict):
@@ -50,6 +60,7 @@ class Correction(TypedDict):
     value: float | str | None
     reason: str
     revision: int
+    response: NotRequired[str]  # where there are several
 
 
 class Subject(TypedDict):
@@ -66,12 +77,22 @@ class Subject(TypedDict):
     tables: dict[str, dict[str, int]]
 
 
+class Design(TypedDict):
+    column: str
+    kind: DesignKind
+
+
 class Study(Subject):
     state: Literal["open", "frozen", "calibrated"]
     next_step: str
     surrogate: str | None
     model_ref: str | None
     text_features: list[str] | None
+    design: Design | None
+    targets: list[Target]
+    conversions: list[Conversion]
+    single_precision: bool  # its surrogates take their features as float32
+    takes_failed_descriptors: bool  # as missing values, which a model from `tiltcert train` does
     recipe: dict[str, Any] | None  # the settings that the weights were frozen with
     weights: FrozenWeights | None
     repeats: Repeats | None
@@ -136,6 +157,7 @@ class EvaluatedLevel(TypedDict):
 class Outcomes(TypedDict):
     candidates: int
     measured: int
+    corrections: list[Correction]
     ignored_columns: list[str]
 
 

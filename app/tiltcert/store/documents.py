@@ -1,5 +1,6 @@
 """Things that change, such as studies, kept as numbered versions of one JSON document."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from tiltcert.store import Store
 from tiltcert.store.entries import Blob, Claimed, Entry, Record, Superseded, Version, claim, now
 from tiltcert.store.reader import Row
 from tiltcert.store.tables import FORMAT
+
+_TURNS = [threading.Lock() for _ in range(64)]
 
 
 class Document(BaseModel):
@@ -36,7 +39,9 @@ class Document(BaseModel):
     @classmethod
     def find(cls, store: Store, reference: str, version: int | None = None) -> Self | None:
         """By id, or by name."""
-        row = store.read.record(cls.kind, reference, version) or store.read.claimant(claim(cls.kind, reference))
+        row = store.read.record(cls.kind, reference, version, with_payload=False) or store.read.claimant(
+            claim(cls.kind, reference), with_payload=False
+        )
         return cls.load(row) if row else None
 
     @classmethod
@@ -67,6 +72,7 @@ class Change:
     fields: dict[str, Any]
     details: dict[str, Any] = field(default_factory=dict)
     blobs: Sequence[Blob] = ()
+    payload: bytes = b""  # kept with this version alone
 
 
 def create(store: Store, document: D, actor: str, *, name: str | None, details: dict[str, Any]) -> D:
@@ -102,10 +108,16 @@ def update(store: Store, document: D, actor: str, decide: Callable[[D], Change |
         if change is None:
             return document
         changed = document.model_copy(update=change.fields | {"version": document.version + 1})
-        record = Record(changed.stamp, changed.model_dump_json().encode(), blobs=change.blobs)
+        record = Record(changed.stamp, changed.model_dump_json().encode(), change.payload, change.blobs)
         try:
             store.trail.append(Entry(change.action, actor, document.owner, change.details, record, [document.stamp]))
         except Superseded:
             document = type(document).get(store, document.id)
         else:
             return changed
+
+
+def update_in_turn(store: Store, document: D, actor: str, decide: Callable[[D], Change | None]) -> D:
+    """`update`, for changes that often arrive together. Within a process they queue, and so redo no work."""
+    with _TURNS[hash(document.id) % len(_TURNS)]:
+        return update(store, type(document).find(store, document.id) or document, actor, decide)

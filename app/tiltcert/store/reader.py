@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tiltcert.core.errors import TiltcertError
+from tiltcert.store.entries import Version
 from tiltcert.store.tables import blobs, events, head, records
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -47,10 +48,17 @@ class Reader:
             query = query.where(records.c.version == version)
         return next(iter(self.rows(query.order_by(records.c.version.desc()).limit(1))), None)
 
-    def claimant(self, claim: str) -> Row | None:
+    def claimant(self, claim: str, *, with_payload: bool = True) -> Row | None:
         """The latest version of the record that holds `claim`."""
         holders = self.rows(sa.select(records.c.kind, records.c.id).where(records.c.claim == claim))
-        return self.record(*holders[0]) if holders else None
+        return self.record(*holders[0], with_payload=with_payload) if holders else None
+
+    def payloads(self, version: Version) -> list[bytes]:
+        """Those of a record's versions up to this one, oldest first."""
+        query = sa.select(records.c.payload).where(
+            records.c.kind == version.kind, records.c.id == version.id, records.c.version <= version.number
+        )
+        return [payload for (payload,) in self.rows(query.order_by(records.c.version)) if payload]
 
     def versions(self, kind: str) -> list[Row]:
         return self.rows(sa.select(*_WITHOUT_PAYLOAD).where(records.c.kind == kind).order_by(records.c.sequence))

@@ -9,8 +9,10 @@ import numpy as np
 from tiltcert.answers.answer import Case, Findings
 from tiltcert.answers.question import Question
 from tiltcert.certificates.certificate import RULE, column
-from tiltcert.conformal.bounds import METHODS_WITH_A_CEILING, Calibration, Scored
-from tiltcert.conformal.censoring import Readings, worst_case
+from tiltcert.certificates.ledger import Ledger
+from tiltcert.conformal import criteria
+from tiltcert.conformal.bounds import HALFWAY, METHODS_WITH_A_CEILING, Calibration, Scored
+from tiltcert.conformal.censoring import worst_case
 from tiltcert.conformal.weights import Weights, frozen
 from tiltcert.core.errors import TiltcertError
 from tiltcert.numerics.arrays import Floats, Integers, Keys, unpack
@@ -27,6 +29,10 @@ class Batch:
     designs: DesignTable
     scored: Scored
     frozen_rows: Integers | None  # each one's row among the frozen candidates, if all of them were frozen
+
+    def predicted(self) -> Scored:
+        """Without those for which the caller's model gave no value."""
+        return self.scored.take(np.flatnonzero(~self.designs.unpredicted))
 
 
 class CalibratedStudy:
@@ -47,12 +53,18 @@ class CalibratedStudy:
         assert table is not None
         in_use = np.arange(len(table)) if self.weights.rows_in_use is None else self.weights.rows_in_use
         self.rows = table.take(in_use)
-        responses, limit = worst_case(unpack(store.read.blob(study.responses.corrected), Readings))
+        readings = Ledger(store, study, table.ids, study.assays).combined()
+        responses, limit = worst_case(readings)
+        is_hit_or_miss = bool(study.settings.targets) or (
+            rule >= 2 and criteria.is_hit_or_miss(readings.oriented(self.goal))
+        )
+        rows = frozen(self.rows.designs(study.settings), self.weights.calibration)
         self.calibration = Calibration(
-            frozen(self.rows.designs(self.goal), self.weights.calibration),
+            rows.without_scale() if is_hit_or_miss else rows,
             responses[in_use],
             detection_limit=limit,
             has_ceiling=rule >= 2 and self.method in METHODS_WITH_A_CEILING,
+            is_hit_or_miss=is_hit_or_miss,
         )
 
         # The given columns that a result depends on. With the features, they say whether a design was frozen.
@@ -60,7 +72,8 @@ class CalibratedStudy:
         self.frozen: Batch | None = None
         self.size = 2 * len(packed) + self.rows.size
         if candidates := DesignTable.stored(store, study, "candidates"):
-            scored = frozen(candidates.designs(self.goal), self.weights.candidates)
+            scored = frozen(candidates.designs(self.study.settings), self.weights.candidates)
+            scored = replace(scored, outside=candidates.unpredicted)
             if self.weights.pool is not None:
                 scored = replace(scored, outside=~np.isin(candidates.identities, self.weights.pool))
             self.frozen = Batch(candidates, scored, np.arange(len(candidates)))
@@ -88,10 +101,10 @@ class CalibratedStudy:
     def batch(self, designs: DesignTable, frozen_rows: Integers) -> Batch:
         """A frozen design keeps its frozen values, to the last digit. Any other must have been predicted."""
         if self.frozen and frozen_rows.min() >= 0:
+            designs.predicted = {name: values[frozen_rows] for name, values in self.frozen.designs.predicted.items()}
             return Batch(designs, self.frozen.scored.take(frozen_rows), frozen_rows)
-        scored = self.weights.score(designs.designs(self.goal))
-        if self.method == "pilot":
-            scored.outside[:] = True
+        scored = self.weights.score(designs.designs(self.study.settings))
+        scored.outside[:] |= designs.unpredicted | (self.method == "pilot")
         if self.frozen and frozen_rows.max() >= 0:
             was_frozen = frozen_rows >= 0
             stored = self.frozen.scored.take(frozen_rows)
@@ -107,6 +120,12 @@ class CalibratedStudy:
         """A certificate's results, and what its answers add to its header."""
         scored = batch.scored
         arrays = {"mu": orient(self.goal, scored.mu), "sigma": scored.sigma, "log_weight": scored.log_weight}
+        if batch.designs.given:
+            arrays["mu"] = np.where(batch.designs.unpredicted, np.nan, arrays["mu"])
+        if targets := self.study.settings.targets:
+            names = np.array([target.response for target in targets], object)
+            arrays |= batch.designs.by_target(self.study.settings)
+            arrays["nearest_to_failing"] = names[batch.designs.chances(self.study.settings).argmin(axis=0)]
         fields: dict[str, Any] = {}
         warnings = []
         for answer in question.answers:
@@ -129,9 +148,16 @@ class CalibratedStudy:
         return self.frozen if self.frozen and batch.frozen_rows is not None else batch
 
     def threshold(self, question: Question) -> float:
-        """Oriented."""
+        """Oriented. For a hit/no-hit assay, every threshold that tells its two values apart is the same one."""
+        asked = question.threshold
+        if self.study.settings.targets and asked is not None:
+            raise TiltcertError("invalid-request", "The study's targets say what a hit is, so give no threshold.")
+        if self.calibration.is_hit_or_miss:
+            halfway = orient(self.goal, HALFWAY)
+            if asked is None or halfway - HALFWAY < orient(self.goal, asked) <= halfway + HALFWAY:
+                return halfway
         if question.threshold is None:
-            raise TiltcertError("invalid-request", "Give a threshold: the response that a candidate must reach.")
+            raise TiltcertError("invalid-request", "Give the `threshold` that a candidate must reach.")
         threshold = orient(self.goal, question.threshold)
         if threshold <= self.calibration.detection_limit:
             limit = orient(self.goal, self.calibration.detection_limit)
@@ -144,7 +170,7 @@ class CalibratedStudy:
             calibration=self.calibration,
             calibration_designs=self.rows,
             uncapped_log_weights=lambda: self._uncapped_log_weights,
-            candidates=batch.scored,
+            candidates=batch.scored.without_scale() if self.calibration.is_hit_or_miss else batch.scored,
             candidate_designs=batch.designs,
             threshold=self.threshold(question),
             goal=self.goal,
@@ -163,7 +189,7 @@ class CalibratedStudy:
 
     @cached_property
     def _uncapped_log_weights(self) -> Floats:
-        return self.weights.rule.log_weight(self.rows.designs(self.goal))
+        return self.weights.rule.log_weight(self.rows.designs(self.study.settings))
 
     @cached_property
     def _frozen_keys(self) -> Keys:

@@ -27,10 +27,10 @@ from tiltcert.store.entries import Blob
 from tiltcert.studies import design_tables
 from tiltcert.studies.calibrated import Batch, CalibratedStudy
 from tiltcert.studies.design_tables import DesignTable
-from tiltcert.studies.predictions import checked_surrogate
+from tiltcert.studies.predictions import Model, checked_models, predict
 from tiltcert.studies.stored_surrogates import StoredSurrogate
 from tiltcert.studies.study import Study
-from tiltcert.surrogates.surrogate import Surrogate
+from tiltcert.tables.columns import Schema
 from tiltcert.tables.reader import Source, read_table
 from tiltcert.tables.table import Table
 
@@ -57,17 +57,18 @@ class Certifier:
         self._study = study
         self.version = study.version
         self._calibrated = calibrated = CalibratedStudy(store, study)
-        self._schema = design_tables.schema(study, "candidates", also_needs=tuple(calibrated.deciding))
+        self._schema = self._schema_for(None)
         self._warnings = calibrated.warnings()
         settings = study.settings
-        stored = StoredSurrogate.get(store, settings.surrogate) if settings.surrogate else None
-        self.size = calibrated.size + (stored.description.size if stored else 0)
+        models = [StoredSurrogate.get(store, id).description for id in settings.surrogates.values()]
+        self.size = calibrated.size + sum(model.size for model in models)
         self._provenance = {
             "surrogate": settings.surrogate,
             "model_ref": settings.model_ref,
-            "sigma_floor": stored and stored.description.sigma_floor,
-            **calibrated.freeze.model_dump(include={"split", "repeats"}),
+            "sigma_floor": models[0].sigma_floor if settings.surrogate else None,
+            **calibrated.freeze.model_dump(include={"split", "repeats", "rows_used_again"}),
             "rule": RULE,
+            "hit_or_miss": calibrated.calibration.is_hit_or_miss,
             "revision": study.revision,
             "study_version": study.version,
             "version": __version__,
@@ -83,12 +84,13 @@ class Certifier:
     def read(self, request: CertifyRequest, source: Source | None, reading: FileOptions, caller: Caller) -> Inquiry:
         table = designs = inputs = None
         if source is not None:
-            table = read_table(source, self._schema, reading)
+            schema = self._schema_for(reading) if reading.no_value else self._schema
+            table = read_table(source, schema, reading)
             designs = DesignTable.of(table, self._study)
             inputs = Blob.of(pack(designs))
-            if "sigma" in designs.given and "sigma" not in self._calibrated.deciding:
+            for name in designs.given.keys() - {*self._calibrated.deciding, "log_weight"}:
                 why = "The study was calibrated without σ, so its scores do not apply to one. Leave this column out."
-                table.refuse([0], "sigma", why)
+                table.refuse([0], name, why)
         asked = msgspec.Raw(request.question.key)
         digest = fingerprint(self._study.id, inputs and inputs.digest, asked, request.allow_drift)
         return Inquiry(request, caller, digest, table, designs, inputs)
@@ -98,10 +100,7 @@ class Certifier:
 
         Those must be quick and ask the same question, whose answers do not depend on the batch.
         """
-        if self._study.withdrawn:
-            raise TiltcertError(
-                "study-withdrawn", f"The study was withdrawn, so it certifies no more: {self._study.withdrawn}"
-            )
+        self._study.require_not_withdrawn()
         first = inquiries[0]
         batch = self._batch(inquiries)
         warnings = self._check_batch(batch, first) if len(inquiries) == 1 else []
@@ -119,12 +118,20 @@ class Certifier:
             for inquiry, (start, stop) in zip(inquiries, spans, strict=True)
         ]
 
+    def _schema_for(self, reading: FileOptions | None) -> Schema:
+        return design_tables.schema(self._study, "candidates", also_needs=self._calibrated.deciding, reading=reading)
+
     def _constant_fields(self, question: Question) -> dict[str, Any]:
         study = self._study
         calibrated = self._calibrated
         return {
             "study": study.id,
             **study.settings.model_dump(include={"name", "response", "unit", "goal"}),
+            **{
+                name: listed
+                for name, listed in study.settings.model_dump(include={"targets", "conversions"}).items()
+                if listed
+            },
             **question.options,
             **question.wording(calibrated.goal, calibrated.method),
             "weights": calibrated.freeze.summary.model_dump(include=set(Weights.__annotations__)),
@@ -144,8 +151,8 @@ class Certifier:
         return Draft(self._store, inquiry.caller, self._study.stamp, fields, columns, [inputs] if inputs else [])
 
     @cached_property
-    def _surrogate(self) -> Surrogate:
-        return checked_surrogate(self._store, self._study)
+    def _models(self) -> list[Model]:
+        return checked_models(self._store, self._study)
 
     def _batch(self, inquiries: Sequence[Inquiry]) -> Batch:
         calibrated = self._calibrated
@@ -156,11 +163,9 @@ class Certifier:
             return calibrated.remaining
         designs = DesignTable.joined([inquiry.designs for inquiry in inquiries if inquiry.designs])
         frozen_rows = calibrated.frozen_rows(designs)
-        if self._study.settings.surrogate and frozen_rows.min() < 0:
+        if frozen_rows.min() < 0:
             source = inquiries[0].table if len(inquiries) == 1 else None
-            designs.predicted = design_tables.predict(
-                self._surrogate, designs, self._study.features, source, range(len(designs))
-            )
+            designs.predicted = predict(self._models, designs, source, range(len(designs)))
         return calibrated.batch(designs, frozen_rows)
 
     def _time_one_row(self) -> float:
@@ -170,9 +175,8 @@ class Certifier:
         with suppress(TiltcertError):
             for _ in range(3):
                 started = time.thread_time()
-                if self._study.settings.surrogate:
-                    self._surrogate.predict(sample.numbers, sample.words)
-                self._calibrated.weights.score(sample.designs(self._calibrated.goal))
+                predict(self._models, sample, None, range(1))
+                self._calibrated.weights.score(sample.designs(self._study.settings))
                 seconds.append(time.thread_time() - started)
         return min(seconds)
 
@@ -187,7 +191,7 @@ class Certifier:
                     "invalid-request", "A pilot speaks for its own pool alone, so send only frozen candidates."
                 )
             return []
-        if len(batch.designs) < drift.SMALLEST_BATCH:
+        if (~batch.designs.unpredicted).sum() < drift.SMALLEST_BATCH:
             if not inquiry.request.question.depends_on_batch:
                 return []
             raise TiltcertError(
@@ -196,7 +200,7 @@ class Certifier:
                 f"{drift.SMALLEST_BATCH} or more, which can be checked against them. A shortlist of new designs voids "
                 "the promise.",
             )
-        if not drift.has_drifted(batch.scored, frozen.scored):
+        if not drift.has_drifted(batch.predicted(), frozen.predicted()):
             return []
         if not inquiry.request.allow_drift:
             with auditing_refusals(self._store, self._study.id, inquiry.caller.key.actor):

@@ -2,25 +2,29 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from tiltcert.conformal.criteria import Criterion
 from tiltcert.conformal.designs import Designs
 from tiltcert.core import limits
-from tiltcert.core.errors import CellError
+from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.numerics.arrays import Flags, Floats, Integers, Keys, Text, pack, rounded, unpack
 from tiltcert.numerics.orientation import orient
 from tiltcert.numerics.row_keys import row_keys
+from tiltcert.schema.files import FileOptions
 from tiltcert.schema.vocabulary import TableRole
 from tiltcert.store import Store
 from tiltcert.store.entries import Blob
-from tiltcert.studies.study import StoredTable, Study
-from tiltcert.surrogates.surrogate import Surrogate, UnpredictableRow
-from tiltcert.tables.columns import Column, Schema
-from tiltcert.tables.design_columns import MODEL_COLUMNS, feature_columns, model_columns
-from tiltcert.tables.table import Table, invalid
+from tiltcert.studies.study import Settings, StoredTable, Study
+from tiltcert.tables.columns import MISSING_COLUMN, Column, Schema
+from tiltcert.tables.design_columns import canonical_designs, feature_columns, model_columns
+from tiltcert.tables.table import Table, unreadable
 
 _LAST_DIGITS = 1e-12
 
@@ -31,7 +35,7 @@ class DesignTable(msgspec.Struct, dict=True):
     ids: list[str]
     numbers: Floats
     text: dict[str, Text]
-    given: dict[str, Floats]  # those of MODEL_COLUMNS that the table had
+    given: dict[str, Floats]  # each μ, σ and log weight that the table had
     predicted: dict[str, Floats] = {}  # μ and σ from the surrogate
 
     @classmethod
@@ -40,14 +44,18 @@ class DesignTable(msgspec.Struct, dict=True):
 
     @classmethod
     def of(cls, table: Table, study: Study) -> "DesignTable":
-        given = {
-            name: table.column(name).copy()
-            for name in MODEL_COLUMNS
-            if name in table.numeric[-3:] and name not in study.features
-        }
-        if "sigma" in given:
-            table.refuse(np.flatnonzero(given["sigma"] < 1 / limits.MAGNITUDE), "sigma", "σ must be above zero.")
+        # The schema puts the features first.
+        names = takewhile(lambda name: name not in study.features, reversed(table.numeric))
+        given = {name: table.column(name).copy() for name in list(names)[::-1]}
+        for name in (name for name in given if name.startswith("sigma")):
+            table.refuse(np.flatnonzero(given[name] < 1 / limits.MAGNITUDE), name, "σ must be above zero.")
         width = len(table.numeric) - len(given)
+        if (design := study.settings.design) and (
+            design.column in table.text or design.column == study.settings.id_column
+        ):
+            if design.column not in table.text and table.numbered:
+                raise unreadable(MISSING_COLUMN, column=design.column)
+            table.text[design.column] = canonical_designs(table, design.column, design.kind)
         text = {name: table.text[name] for name in study.features if name in table.text} if table.text else {}
         return cls(table.ids, np.ascontiguousarray(table.numbers[:, :width]), text, given)
 
@@ -104,7 +112,7 @@ class DesignTable(msgspec.Struct, dict=True):
         numbers = (
             self.numbers[:, sorted(range(len(names)), key=names.__getitem__)]
             if self.width
-            else self.given["mu"][:, None]
+            else next(iter(self.given.values()))[:, None]
         )
         return row_keys(
             rounded(numbers), [self.ids, *(self.text[name] for name in sorted(self.text, key=str.casefold))]
@@ -133,8 +141,7 @@ class DesignTable(msgspec.Struct, dict=True):
     def packed(self) -> tuple[StoredTable, Blob]:
         """What the study records of it, and its bytes."""
         blob = Blob.of(pack(self))
-        flags = {"has_sigma": "sigma" in self.given, "has_log_weight": "log_weight" in self.given}
-        return StoredTable(rows=len(self), content=self.content(), blob=blob.digest, **flags), blob
+        return StoredTable(rows=len(self), content=self.content(), blob=blob.digest), blob
 
     def matches(self, other: "DesignTable") -> bool:
         """Whether it has the same rows, in any order. CSV readers differ in a number's last digit, so that may."""
@@ -160,52 +167,74 @@ class DesignTable(msgspec.Struct, dict=True):
             *({name: values[rows] for name, values in part.items()} for part in (self.given, self.predicted)),
         )
 
-    def designs(self, goal: str) -> Designs:
+    @cached_property
+    def unpredicted(self) -> Flags:
+        """Marks the candidates for which the caller's model gave no value."""
+        missing = np.zeros(len(self), bool)
+        for values in self.given.values():
+            missing |= np.isnan(values)
+        return missing
+
+    def designs(self, settings: Settings) -> Designs:
         model = self.given | self.predicted
+        mu = self.chances(settings).prod(axis=0) if settings.targets else orient(settings.goal, model["mu"])
         sigma = model["sigma"] if "sigma" in model else np.ones(len(self))
-        mu = orient(goal, model["mu"])
-        return Designs(self.numbers, self.words, self.feature_keys, mu, sigma, self.given.get("log_weight"))
+        if self.given and self.unpredicted.any():
+            # Any finite values will do, because such a design is kept out of the fit and outside the support.
+            mu = np.where(self.unpredicted, 0, mu)
+            sigma = np.where(self.unpredicted, 1, sigma)
+        design = (list(self.text).index(settings.design.column), settings.design.kind) if settings.design else None
+        return Designs(self.numbers, self.words, self.feature_keys, mu, sigma, self.given.get("log_weight"), design)
 
-    def rows(self, span: slice, study: Study) -> list[dict[str, object]]:
-        model = {name: values[span].tolist() for name, values in (self.given | self.predicted).items()}
-        numbers = dict(zip(self.numeric(study), self.numbers[span].T.tolist(), strict=True))
-        columns = (
-            {study.settings.id_column: self.ids[span]}
-            | model
-            | numbers
-            | {name: w[span] for name, w in self.text.items()}
+    def by_target(self, settings: Settings) -> dict[str, Floats]:
+        """Each target's μ, and its σ, which is the model's own, or else the table's, or else the target's error."""
+        model = self.given | self.predicted
+        columns: dict[str, Floats] = {}
+        for target in settings.targets:
+            mu, sigma = (f"{part}_{target.response}" for part in ("mu", "sigma"))
+            if sigma not in model and not (target.error or Criterion(target.at_least, target.at_most).is_hit_or_miss):
+                why = f"The prediction of {quoted([target.response])} needs a typical error"
+                raise TiltcertError(
+                    "invalid-table", f"{why}: add a {quoted([sigma])} column, or give the target an error."
+                )
+            columns |= {
+                mu: model[mu],
+                sigma: model[sigma] if sigma in model else np.full(len(self), target.error or 1.0),
+            }
+        return columns
+
+    def chances(self, settings: Settings) -> Floats:
+        """(targets, n): each design's probability of meeting each one."""
+        columns = self.by_target(settings)
+        return np.array(
+            [
+                Criterion(each.at_least, each.at_most).probability(
+                    columns[f"mu_{each.response}"], columns[f"sigma_{each.response}"]
+                )
+                for each in settings.targets
+            ]
         )
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def columns(self, study: Study) -> dict[str, Any]:
+        """As the table is read back."""
+        numbers = dict(zip(self.numeric(study), self.numbers.T, strict=True))
+        ids = {study.settings.id_column: self.ids}
+        return {**ids, **self.given, **self.predicted, **numbers, **self.text, **ids}
 
 
-def schema(study: Study, role: TableRole, *, also_needs: Sequence[str] = ()) -> Schema:
+def schema(
+    study: Study, role: TableRole, *, also_needs: Sequence[str] = (), reading: FileOptions | None = None
+) -> Schema:
+    """A candidate may lack a prediction only if the caller has said how that is written."""
     settings = study.settings
-    columns = feature_columns(study.features, study.text_features, required=role != "training")
+    view = study.outline()
+    columns = feature_columns(view, required=role != "training")
     if role != "training":
-        columns += model_columns(study.features, has_surrogate=bool(settings.surrogate), also_needs=also_needs)
-    elif not study.features and not settings.surrogate:
-        columns.append(Column("mu", "number", required=False))  # all that there is to know a record by
+        may_be_missing = role == "candidates" and bool(reading and reading.no_value)
+        columns += model_columns(view, also_needs=also_needs, may_be_missing=may_be_missing)
+    elif not study.features:
+        columns.append(replace(model_columns(view)[0], required=False))  # all that there is to know a record by
     if role == "calibration":
-        columns.append(Column(settings.response, "text", required=False))
+        measured = dict.fromkeys(name for assay in study.assays for name in (assay.response, assay.column))
+        columns += [Column(name, "text", required=False) for name in measured]
     return Schema(settings.id_column, columns, "optional" if role in ("candidates", "support") else "unique")
-
-
-def predict(
-    surrogate: Surrogate, designs: DesignTable, features: list[str], source: Table | None, rows: Integers | range
-) -> dict[str, Floats]:
-    """μ and σ for `designs`, which are those `rows` of the uploaded `source`."""
-    try:
-        mu, sigma = surrogate.predict(designs.numbers, designs.words)
-    except UnpredictableRow as failure:
-        column = None if failure.column is None else features[failure.column]
-        why = (
-            "The surrogate gives no finite prediction for this row. It does not accept a missing value, a "
-            "category that it never saw, or a number so far out of range."
-        )
-        fault = (
-            source.fault(rows[failure.row], column, why)
-            if source
-            else CellError(row=None, id=designs.ids[failure.row], column=column, detail=why)
-        )
-        raise invalid([fault]) from None
-    return {"mu": mu, "sigma": sigma}

@@ -1,6 +1,7 @@
 """Fitting a study's weights, once."""
 
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -29,6 +30,7 @@ def freeze(store: Store, study: Study, request: FreezeRequest, actor: str) -> St
     def decide(study: Study) -> Change | None:
         if _is_rerun(study, request):
             return None
+        study.require_not_withdrawn()
         return _fit(store, study, request)
 
     return documents.update(store, study, actor, decide)
@@ -48,8 +50,8 @@ def _is_rerun(study: Study, request: FreezeRequest) -> bool:
 
 
 def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
-    _check_tables(study, request)
     tables = {role: table for role in study.tables if (table := DesignTable.stored(store, study, role))}
+    _check_tables(study, tables, request)
     change = Change("weights-frozen", {})
     pool = None
     if request.method == "pilot":
@@ -57,7 +59,11 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
         stored, blob = tables["calibration"].packed()
         change = Change(change.action, {"tables": study.tables | {"calibration": stored}}, blobs=[blob])
     split = leakage.check_split(store, study, tables, request)
-    warnings = leakage.check_reuse(store, study, tables["calibration"], request)
+    reused = leakage.check_reuse(store, study, tables["calibration"], request)
+    warnings = ["calibration-reused"] * reused.was_allowed
+    unpredicted = tables["candidates"].unpredicted if "candidates" in tables else np.zeros(0, bool)
+    if unpredicted.any():
+        tables["candidates"] = tables["candidates"].take(np.flatnonzero(~unpredicted))
 
     kept, repeats = rows_to_keep(tables) if request.method == "auto" else ({}, None)
     tables |= {role: tables[role].take(np.flatnonzero(rows)) for role, rows in kept.items()}
@@ -65,7 +71,7 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
     if repeats and (repeats.checked == "none" or (repeats.checked != "all" and split == "checked")):
         warnings.append("repeats-unchecked")
 
-    designs = {role: table.designs(study.settings.goal) for role, table in tables.items() if role != "training"}
+    designs = {role: table.designs(study.settings) for role, table in tables.items() if role != "training"}
     calibration = designs["calibration"]
     weights = fit_weights(
         msgspec.convert(request.recipe(), WeightRecipe),
@@ -78,11 +84,15 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
     if repeats and repeats.left_out:
         weights.rows_in_use = np.flatnonzero(kept["calibration"])
 
+    summary = _summary(request, weights, calibration)
+    weights.candidates = np.insert(weights.candidates, np.flatnonzero(unpredicted) - np.arange(unpredicted.sum()), 0)
+
     packed = Blob.of(pack(weights))
     frozen = Freeze(
         recipe=Recipe.model_validate(request.recipe()),
         blob=packed.digest,
-        summary=_summary(request, weights, calibration),
+        summary=summary,
+        rows_used_again=reused.cross_fitted_rows,
         split=split,
         warnings=warnings,
         repeats=repeats,
@@ -95,8 +105,14 @@ def _fit(store: Store, study: Study, request: FreezeRequest) -> Change:
 def _draw_pilot(candidates: DesignTable, study: Study, request: FreezeRequest) -> tuple[DesignTable, Keys]:
     """The designs to measure, and the identities of those that they speak for."""
     assert request.pilot and request.among
-    mu = candidates.designs(study.settings.goal).mu
-    drawn, rest = pilot.draw(mu, candidates.identities, candidates.distinct, size=request.pilot, among=request.among)
+    mu = candidates.designs(study.settings).mu
+    drawn, rest = pilot.draw(
+        mu,
+        candidates.identities,
+        candidates.distinct & ~candidates.unpredicted,
+        size=request.pilot,
+        among=request.among,
+    )
     if not len(rest):
         why = (
             f"A pilot of {request.pilot:,} would take all {len(drawn):,} distinct candidates, and leave none to order."
@@ -105,9 +121,8 @@ def _draw_pilot(candidates: DesignTable, study: Study, request: FreezeRequest) -
     return candidates.take(drawn), np.sort(candidates.identities[rest])
 
 
-def _check_tables(study: Study, request: FreezeRequest) -> None:
+def _check_tables(study: Study, tables: Mapping[TableRole, DesignTable], request: FreezeRequest) -> None:
     method = request.method
-    tables = study.tables
     needed: dict[TableRole, bool] = {
         "calibration": method != "pilot",
         "candidates": FEWEST_CANDIDATES[method] > 0,
@@ -115,23 +130,27 @@ def _check_tables(study: Study, request: FreezeRequest) -> None:
     }
     for role, is_needed in needed.items():
         if is_needed and role not in tables:
-            raise TiltcertError("missing-table", f"Method {method!r} needs the {role} table. PUT it, then freeze.")
+            raise TiltcertError("missing-table", f"Method {method!r} needs the {role} table. Upload it, then freeze.")
+    if request.cross_fitted and study.settings.surrogates:
+        raise TiltcertError(
+            "invalid-request", "One surrogate cannot be cross-fitted. Give each row's out-of-fold `mu`."
+        )
     if method == "pilot" and "calibration" in tables:
         raise TiltcertError(
             "invalid-request", "A pilot draws its own calibration designs. Start a study without that table."
         )
-    if "candidates" in tables and tables["candidates"].rows < FEWEST_CANDIDATES[method]:
+    if "candidates" in tables and len(tables["candidates"]) < FEWEST_CANDIDATES[method]:
         why = f"Method {method!r} needs at least {FEWEST_CANDIDATES[method]} candidates to learn the proposal from."
         raise TiltcertError("invalid-request", f"{why} Upload all of the optimiser's proposals, not a shortlist.")
 
     scored = {role: table for role, table in tables.items() if role in ("calibration", "candidates", "validation")}
-    if len({table.has_sigma for table in scored.values()}) > 1:
-        lacking = " and ".join(role for role, table in scored.items() if not table.has_sigma)
-        raise TiltcertError(
-            "invalid-table", f"The {lacking} table has no 'sigma' column. Give it to all tables, or to none."
-        )
+    for sigma in sorted({name for table in scored.values() for name in table.given if name.startswith("sigma")}):
+        if lacking := " and ".join(role for role, table in scored.items() if sigma not in table.given):
+            raise TiltcertError(
+                "invalid-table", f"The {lacking} table has no {sigma!r} column. Give it to all tables, or to none."
+            )
     for role, table in scored.items():
-        if method == "supplied" and role != "validation" and not table.has_log_weight:
+        if method == "supplied" and role != "validation" and "log_weight" not in table.given:
             raise TiltcertError("invalid-table", f"Method 'supplied' needs a 'log_weight' column in the {role} table.")
 
 

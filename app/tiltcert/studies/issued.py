@@ -24,6 +24,7 @@ class IssuedByStudy:
         self.certificate = certificate
         self._provenance = certificate.header["provenance"]
         self.study = Study.get(store, certificate.subject, self._provenance["study_version"])
+        self.assays = self.study.assays
         self.id_column = self.study.settings.id_column
 
     @cached_property
@@ -32,15 +33,22 @@ class IssuedByStudy:
 
     @property
     def threshold(self) -> float:
-        """Oriented."""
-        return self.calibrated.threshold(self.certificate.question)
+        """Oriented, and as it was asked for."""
+        asked = self.certificate.question
+        return (
+            self.calibrated.threshold(asked)
+            if asked.threshold is None
+            else orient(self.calibrated.goal, asked.threshold)
+        )
 
     @cached_property
     def scored(self) -> Scored:
         """The candidates, as the certificate has them."""
         mu, sigma, log_weight = map(self.certificate.numbers, ("mu", "sigma", "log_weight"))
-        outside = np.array([reason == "outside-support" for reason in self.certificate.columns["reason"]])
-        return Scored(orient(self.calibrated.goal, mu), sigma, log_weight, outside)
+        outside = np.array(
+            [reason in ("outside-support", "no-prediction") for reason in self.certificate.columns["reason"]]
+        )
+        return Scored(orient(self.calibrated.goal, np.nan_to_num(mu)), sigma, log_weight, outside)
 
     @cached_property
     def case(self) -> Case:
@@ -64,14 +72,15 @@ class IssuedByStudy:
     def replay(self) -> Findings:
         """From the stored inputs, weights and responses. Only a new design's μ and σ are taken on trust."""
         designs = self.designs
-        if self.study.settings.surrogate and self._provenance["inputs"]:
-            designs.predicted = {name: self.certificate.numbers(name) for name in ("mu", "sigma")}
+        if self._provenance["inputs"]:
+            designs.predicted = {name: self.certificate.numbers(name) for name in self.calibrated.rows.predicted}
         batch = self.calibrated.batch(designs, self.calibrated.frozen_rows(designs))
         return self.calibrated.answer(self.certificate.question, batch)
 
     def levels(self, outcomes: Floats) -> Iterator[Coverage]:
+        case = self.calibrated.case(self.certificate.question, Batch(self.designs, self.scored, None))
         for alpha in sorted({*ALPHAS, self.certificate.header["alpha"]}):
-            verdicts = self.calibrated.calibration.judge(self.scored, threshold=self.threshold, alpha=alpha)
+            verdicts = case.calibration.judge(case.candidates, threshold=case.threshold, alpha=alpha)
             yield Coverage(
                 alpha, outcomes >= verdicts.lower_bound, np.isfinite(verdicts.lower_bound), verdicts.certified
             )

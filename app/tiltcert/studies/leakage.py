@@ -1,19 +1,20 @@
 """What a freeze checks: that the calibration rows are new to the model and to the service."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from tiltcert.certificates.ledger import held_records
 from tiltcert.certificates.outcomes import Outcomes
 from tiltcert.core.errors import CellError, TiltcertError, quoted
-from tiltcert.numerics.arrays import Flags, Keys, unpack
+from tiltcert.numerics.arrays import Flags, Keys
 from tiltcert.schema.studies import FreezeRequest
 from tiltcert.schema.vocabulary import Split, TableRole
 from tiltcert.store import Store
 from tiltcert.studies.design_tables import DesignTable
-from tiltcert.studies.stored_surrogates import load_surrogate
+from tiltcert.studies.predictions import Model, checked_models
 from tiltcert.studies.study import Study
-from tiltcert.surrogates.surrogate import Surrogate
 from tiltcert.tables.columns import normalised
 from tiltcert.tables.table import invalid
 
@@ -23,7 +24,7 @@ _REFIT = "A model refitted on its calibration rows gives bounds that are too tig
 def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTable], request: FreezeRequest) -> Split:
     if request.method == "pilot":
         return "pilot"  # the draw is fair to the pool, whatever the model has seen
-    if "training" not in tables and not request.held_out:
+    if "training" not in tables and not (request.held_out or request.cross_fitted):
         raise TiltcertError(
             "split-unconfirmed",
             "Upload the training table (ids alone will do), or freeze with held_out: true to attest that neither "
@@ -36,32 +37,41 @@ def check_split(store: Store, study: Study, tables: Mapping[TableRole, DesignTab
     for role, table in declared.items():
         why = f"This calibration record is also in the {role} table. Calibration rows must be held out."
         _refuse(calibration, _shared_records(study, calibration, table), why, "overlapping-splits")
-    if study.settings.surrogate:
-        _check_artifact(load_surrogate(store, study.settings.surrogate), calibration, declared)
-    return "checked" if "training" in tables else "attested"
+    for model in checked_models(store, study):
+        _check_artifact(model, calibration, declared)
+    return "cross-fitted" if request.cross_fitted else "checked" if "training" in tables else "attested"
 
 
-def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> list[str]:
-    """The warnings that every certificate of the study will carry."""
+@dataclass(frozen=True)
+class Reuse:
+    was_allowed: bool  # only by `reuse_calibration`, so that every certificate will carry a warning
+    cross_fitted_rows: int
+
+
+def check_reuse(store: Store, study: Study, calibration: DesignTable, request: FreezeRequest) -> Reuse:
+    """A cross-fitted study may use again the rows that no model chose, since each is predicted out of fold anyway."""
     records = calibration.record_keys(study)
     reused = np.zeros(len(calibration), bool)
+    again = reused.copy()
     holders = []
-    for holder, held in _held_records(store, study):
-        if (shared := np.isin(records, held)).any():
+    for holder, held, was_chosen in _held_records(store, study):
+        shared = np.isin(records, held)
+        if request.cross_fitted and not was_chosen:
+            again |= shared
+        elif shared.any():
             reused |= shared
             holders.append(holder)
-    if request.reuse_calibration:
-        return ["calibration-reused"] if holders else []
-    why = (
-        f"The service already holds this record's response, in {quoted(holders, 3)}, so these weights could have "
-        "been tuned to it. Use fresh rows, or allow it with reuse_calibration: true."
-    )
-    _refuse(calibration, reused, why, "calibration-reused")
-    return []
+    if not request.reuse_calibration:
+        why = (
+            f"The service already holds this record's response, in {quoted(holders, 3)}, so these weights could have "
+            "been tuned to it. Use fresh rows, or allow it with reuse_calibration: true."
+        )
+        _refuse(calibration, reused, why, "calibration-reused")
+    return Reuse(bool(holders), int(again.sum()))
 
 
 def _has_records(table: DesignTable) -> bool:
-    return bool(table.width or "mu" in table.given)
+    return bool(table.width or table.given)
 
 
 def _shared_records(study: Study, calibration: DesignTable, other: DesignTable) -> Flags:
@@ -71,8 +81,8 @@ def _shared_records(study: Study, calibration: DesignTable, other: DesignTable) 
     return np.array([id in ids for id in calibration.ids])
 
 
-def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Mapping[TableRole, DesignTable]) -> None:
-    fitted = surrogate.description.fitted_rows
+def _check_artifact(model: Model, calibration: DesignTable, declared: Mapping[TableRole, DesignTable]) -> None:
+    fitted = model.surrogate.description.fitted_rows
     rows = sum(map(len, declared.values()))
     if "training" in declared and fitted > rows:
         raise TiltcertError(
@@ -80,12 +90,12 @@ def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Ma
             f"The surrogate was fitted on {fitted:,} rows, but the training and validation tables hold {rows:,}. "
             f"{_REFIT} Fit it on the training rows alone, or upload all the rows that it saw.",
         )
-    keys = surrogate.memorised(calibration.numbers, calibration.words)
+    keys = model.memorised(calibration)
     memorised = keys != 0
     # A design may be repeated under another id, so one stored input proves a refit only if no declared row explains it.
     if "training" in declared and _has_records(declared["training"]):
         for table in declared.values():
-            memorised &= ~np.isin(keys, surrogate.memorised(table.numbers, table.words))
+            memorised &= ~np.isin(keys, model.memorised(table))
     elif not memorised.all():
         return
     _refuse(
@@ -96,17 +106,15 @@ def _check_artifact(surrogate: Surrogate, calibration: DesignTable, declared: Ma
     )
 
 
-def _held_records(store: Store, study: Study) -> Iterator[tuple[str, Keys]]:
-    """With the name of the study, or the id of the certificate, that holds them."""
-    others = (Study.load(row) for row in store.read.latest(Study.kind))
-    outcomes = (Outcomes.load(row) for row in store.read.latest(Outcomes.kind))
-    held = [(o.settings.name or o.id, o.settings.response, o.responses.held_records) for o in others if o.responses]
-    held += [(measured.id, measured.response, measured.held_records) for measured in outcomes if measured.held_records]
-    wanted = normalised(study.settings.response)
-    for digest, holder in {
-        digest: holder for holder, response, digest in held if normalised(response) == wanted
-    }.items():
-        yield holder, unpack(store.read.blob(digest), Keys)
+def _held_records(store: Store, study: Study) -> Iterator[tuple[str, Keys, bool]]:
+    """With the name of the study, or the id of the certificate, that holds them, and whether a model chose them."""
+    wanted = {normalised(assay.response) for assay in study.assays}
+    for other in map(Study.load, store.read.latest(Study.kind)):
+        if other.freeze and other.responses and wanted & {normalised(assay.response) for assay in other.assays}:
+            yield other.settings.name or other.id, held_records(store, other), other.freeze.split == "pilot"
+    for outcomes in map(Outcomes.load, store.read.latest(Outcomes.kind)):
+        if wanted & set(map(normalised, outcomes.responses)):
+            yield outcomes.id, held_records(store, outcomes), True
 
 
 def _refuse(calibration: DesignTable, rows: Flags, why: str, code: str) -> None:

@@ -4,13 +4,42 @@ from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 
+from tiltcert.certificates.ledger import Kept, corrections
+from tiltcert.core.errors import TiltcertError
 from tiltcert.schema import replies
-from tiltcert.schema.vocabulary import KNOWN_WEIGHTS, Goal, Method, Split, TableRole
-from tiltcert.store.documents import Document
+from tiltcert.schema.vocabulary import KNOWN_WEIGHTS, Concentration, DesignKind, Goal, Method, Split, TableRole
+from tiltcert.store import Store
+from tiltcert.tables.measurements import Assay, assays_of
+
+
+class Design(BaseModel):
+    column: str
+    kind: DesignKind
+
+
+class Target(BaseModel):
+    response: str
+    at_least: float | None
+    at_most: float | None
+    error: float | None
+    surrogate: str | None
+
+    def as_text(self) -> str:
+        """As the commands take it."""
+        if self.at_least is not None and self.at_most is not None:
+            return f"{self.response}={self.at_least:.10g}..{self.at_most:.10g}"
+        limits = {">=": self.at_least, "<=": self.at_most}
+        return self.response + "".join(f"{sign}{limit:.10g}" for sign, limit in limits.items() if limit is not None)
+
+
+class Conversion(BaseModel):
+    response: str
+    column: str
+    unit: Concentration
 
 
 class Settings(BaseModel):
-    response: str
+    response: str  # with targets, a name for meeting them all
     surrogate: str | None
     features: list[str] | None
     text_features: list[str] | None
@@ -19,6 +48,15 @@ class Settings(BaseModel):
     goal: Goal
     unit: str | None
     model_ref: str | None
+    design: Design | None = None
+    targets: list[Target] = []
+    conversions: list[Conversion] = []
+
+    @property
+    def surrogates(self) -> dict[str, str]:
+        """Each by the suffix of the `mu` and `sigma` that it gives."""
+        of_targets = {f"_{target.response}": target.surrogate for target in self.targets if target.surrogate}
+        return {"": self.surrogate} if self.surrogate else of_targets
 
 
 class Recipe(BaseModel):
@@ -31,14 +69,13 @@ class Recipe(BaseModel):
     seed: int
     pilot: int | None = None
     among: int | None = None
+    cross_fitted: bool = False
 
 
 class StoredTable(BaseModel):
     rows: int
     content: str  # a digest that ignores row order, which is what "the same table" means
     blob: str
-    has_sigma: bool
-    has_log_weight: bool
 
 
 class Outlook(BaseModel):
@@ -69,6 +106,7 @@ class Freeze(BaseModel):
     split: Split
     warnings: list[str]
     repeats: Repeats | None = None  # under `auto`
+    rows_used_again: int = 0
 
 
 class ResponseCounts(BaseModel):
@@ -78,32 +116,19 @@ class ResponseCounts(BaseModel):
     censored: int
 
 
-class Responses(BaseModel):
-    counts: ResponseCounts
-    as_sent: str  # a blob, like the next two
-    corrected: str
-    held_records: str
-
-
-class Correction(BaseModel):
-    id: str
-    previous: float | str | None
-    value: float | str | None
-    reason: str
-    revision: int
-
-
-class Study(Document):
+class Study(Kept):
     kind = "study"
 
     settings: Settings
-    features: list[str]
+    features: list[str]  # with the design column, if there is one
     text_features: list[str] | None  # None until a table shows which they are
+    takes_failed_descriptors: bool = False
+    single_precision: bool = False  # its surrogates take their features as float32
     tables: dict[TableRole, StoredTable] = {}
     freeze: Freeze | None = None
-    responses: Responses | None = None
+    responses: ResponseCounts | None = None
     xi: float | None = None  # the selection's one random number, set when the study is calibrated
-    corrections: list[Correction] = []
+    last_correction: str | None = None  # its reason
     withdrawn: str | None = None
 
     @classmethod
@@ -113,7 +138,17 @@ class Study(Document):
             if freeze["recipe"]["method"] not in KNOWN_WEIGHTS:
                 for level in freeze["summary"]["outlook"]:
                     level["calibration_rows_needed"] = None
+        if written_as < 2 and (responses := fields["responses"]):
+            corrections = fields["corrections"]
+            fields["opening"] = responses | {"corrections": corrections}
+            fields["responses"] = responses["counts"]
+            fields["corrections_made"] = len(corrections)
+            fields["last_correction"] = corrections[-1]["reason"] if corrections else None
         return fields
+
+    @property
+    def assays(self) -> list[Assay]:
+        return assays_of(self.settings)
 
     @property
     def state(self) -> Literal["open", "frozen", "calibrated"]:
@@ -121,12 +156,12 @@ class Study(Document):
 
     @property
     def revision(self) -> int:
-        return len(self.corrections) + 1
+        return self.corrections_made + 1
 
     @property
     def response_counts(self) -> ResponseCounts:
         if self.responses:
-            return self.responses.counts
+            return self.responses
         rows = self.tables["calibration"].rows if "calibration" in self.tables else 0
         return ResponseCounts(expected=rows, received=0, missing=rows, censored=0)
 
@@ -143,7 +178,15 @@ class Study(Document):
         lacking = [role for role in ("calibration", "candidates") if role not in self.tables]
         return f"Upload the {' and '.join(lacking)} designs, then freeze." if lacking else "Freeze the weights."
 
-    def view(self) -> replies.Study:
+    def require_not_withdrawn(self) -> None:
+        if self.withdrawn:
+            raise TiltcertError("study-withdrawn", f"The study was withdrawn, so it goes no further: {self.withdrawn}")
+
+    def view(self, store: Store) -> replies.Study:
+        return self.outline() | {"corrections": corrections(store, self)}
+
+    def outline(self) -> replies.Study:
+        """Its view without the corrections, which only the database can list."""
         stored = self.model_dump(mode="json")
         freeze = stored["freeze"] or {}
         view = {
@@ -154,13 +197,15 @@ class Study(Document):
             **stored["settings"],
             "features": self.features,
             "text_features": self.text_features,
+            "single_precision": self.single_precision,
+            "takes_failed_descriptors": self.takes_failed_descriptors,
             "tables": {role: {"rows": table.rows} for role, table in self.tables.items()},
             "recipe": freeze.get("recipe"),
             "weights": freeze.get("summary"),
             "repeats": freeze.get("repeats"),
             "responses": self.response_counts.model_dump(),
             "revision": self.revision,
-            "corrections": stored["corrections"],
+            "corrections": [],
             "withdrawn": self.withdrawn and {"reason": self.withdrawn},
         }
         return cast(replies.Study, view)

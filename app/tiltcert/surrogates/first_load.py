@@ -4,7 +4,7 @@ import msgspec
 
 from tiltcert.core import isolation, limits
 from tiltcert.core.compression import decompressed
-from tiltcert.surrogates.joblib_files.saved_objects import invalid
+from tiltcert.surrogates.loaded import invalid
 from tiltcert.surrogates.surrogate import ROWS_AT_ONCE, Description, Surrogate
 
 
@@ -18,11 +18,11 @@ def describe_upload(artifact: bytes) -> Description:
 
 def _try(artifact: bytes) -> Description:
     try:
-        unpacked = decompressed(artifact)
+        unpacked = decompressed(artifact, may_be_zlib=True)
     except ValueError as error:
         raise invalid(f"The file is damaged: {error}.") from error
     isolation.limit_memory(limits.ISOLATED_BYTES + 4 * len(unpacked))
-    surrogate = Surrogate(unpacked)
+    surrogate = Surrogate(unpacked, is_new=True)
     surrogate.rehearse(ROWS_AT_ONCE)
     return surrogate.description
 

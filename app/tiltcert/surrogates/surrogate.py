@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,13 +11,13 @@ from tiltcert.core import limits
 from tiltcert.core.compression import decompressed
 from tiltcert.core.errors import TiltcertError
 from tiltcert.numerics.arrays import Floats, Keys, Text, blocks
-from tiltcert.surrogates.inputs import Inputs
-from tiltcert.surrogates.joblib_files.building_blocks import Matrix
-from tiltcert.surrogates.joblib_files.pickles import read_pickle
-from tiltcert.surrogates.joblib_files.regressors import build_regressor, outline
-from tiltcert.surrogates.joblib_files.saved_objects import invalid
+from tiltcert.schema.vocabulary import DesignKind
+from tiltcert.surrogates import onnx_files
+from tiltcert.surrogates.joblib_files import loader as joblib_files
+from tiltcert.surrogates.loaded import Matrix, invalid
 
 ROWS_AT_ONCE = 1024
+_EXAMPLES = 8
 
 
 class Description(msgspec.Struct):
@@ -27,6 +28,9 @@ class Description(msgspec.Struct):
     sigma_floor: float | None
     fitted_rows: int
     size: int  # in bytes, decompressed
+    design: tuple[int, DesignKind] | None = None  # the feature that it reads as a sequence, mutations or SMILES
+    takes_failed_descriptors: bool = False
+    single_precision: bool = False
 
 
 class UnpredictableRow(Exception):
@@ -36,23 +40,27 @@ class UnpredictableRow(Exception):
 
 
 class Surrogate:
-    """Only `trial` may load bytes that have not passed it."""
+    """Only `first_load` may load bytes that have not passed it."""
 
-    def __init__(self, artifact: bytes) -> None:
+    def __init__(self, artifact: bytes, *, is_new: bool = False) -> None:
         try:
-            unpacked = decompressed(artifact)
-            saved = read_pickle(unpacked)
-            self._regressor = build_regressor(saved)
-            parts = outline(saved)
-            self._inputs = Inputs(parts[0], self._regressor.levels)
+            unpacked = decompressed(artifact, may_be_zlib=True)
+            # Every ONNX file starts with the tag of its version number.
+            loader = onnx_files if unpacked.startswith(b"\x08") else joblib_files
+            loaded = loader.load(unpacked, is_new=is_new)
+            self._regressor = loaded.regressor
+            self._inputs = loaded.inputs
             self.description = Description(
-                kind=" > ".join(part.kind for part in parts),
+                kind=loaded.kind,
                 features=self._inputs.names,
                 width=len(self._inputs.columns),
                 text_columns=self._inputs.text_features,
                 sigma_floor=self._regressor.sigma_floor,
                 fitted_rows=int(self._regressor.fitted_rows),
                 size=len(unpacked),
+                design=self._inputs.design,
+                takes_failed_descriptors=loaded.takes_failed_descriptors,
+                single_precision=loaded.single_precision,
             )
             with np.errstate(all="ignore"):
                 if self._regressor.predict(self._inputs.example.copy()).shape not in ((1,), (2, 1)):
@@ -62,7 +70,7 @@ class Surrogate:
         except Exception as error:
             # A file that is not what it claims can fail in any way, anywhere in reading or assembly.
             cause = f"{type(error).__name__}: {error}"[:300]
-            raise invalid(f"The file is damaged, or is not a model saved by joblib.dump ({cause}).") from error
+            raise invalid(f"The file is damaged, or is neither saved by joblib.dump nor ONNX ({cause}).") from error
 
     def predict(self, numbers: Floats, text: Sequence[Text]) -> tuple[Floats, Floats]:
         """μ and σ, from the numeric and the text features, each in the model's order."""
@@ -85,6 +93,24 @@ class Surrogate:
         with suppress(ValueError, TypeError), np.errstate(all="ignore"):
             return self._regressor.memorised(rows.copy()) if self._regressor.memorised else keys
         return keys
+
+    def examples(self) -> tuple[list[list[Any]], list[float]]:
+        """Made-up rows of its features, over several scales, with μ for each. Any that it refuses are left out."""
+        rng = np.random.default_rng(0)
+        inputs = self._inputs
+        rows = inputs.example.repeat(_EXAMPLES, axis=0)
+        scales = np.logspace(0, 2, _EXAMPLES)[:, None]
+        # Whole multiples of 1/64, which every precision and format holds exactly.
+        rows[:, inputs.columns] = (64 * scales * rng.random((_EXAMPLES, len(inputs.columns)))).round() / 64
+        for column, known in inputs.levels.items():
+            usable = [level for level in np.array(known, object).tolist() if level is not None and level == level]
+            rows[:, column] = [usable[row % len(usable)] for row in range(_EXAMPLES)]
+        typed = rows.astype(np.float32) if self.description.single_precision and rows.dtype != object else rows
+        results = [self._attempt(row[None]) for row in typed]
+        kept = [row for row, result in enumerate(results) if result is not None]
+        return rows[kept][:, inputs.columns].tolist(), [
+            float(result.flat[0]) for result in results if result is not None
+        ]
 
     def rehearse(self, rows: int) -> None:
         """Spends the time and memory that a prediction for this many rows takes."""

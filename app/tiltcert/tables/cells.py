@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tiltcert.numerics.arrays import Floats, Text
 from tiltcert.tables.columns import Layout
+from tiltcert.tables.table import unreadable
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class Cells:
     text: dict[str, Text | pa.ChunkedArray] = field(default_factory=dict)
     # A semicolon between cells hints that a point may separate thousands.
     semicolons: bool = False
+    is_single_precision: bool = False
 
 
 def from_values(layout: Layout, columns: Sequence[Sequence[object]], row_numbers: Sequence[int]) -> Cells:
@@ -40,6 +42,9 @@ def from_values(layout: Layout, columns: Sequence[Sequence[object]], row_numbers
 
 def from_arrow(layout: Layout, table: pa.Table) -> Cells:
     """From a table whose columns are the layout's, in order. Rows that are empty in all of them are dropped."""
+    for column, values in zip(layout.columns, table.columns, strict=True):
+        if pa.types.is_duration(values.type) and column.kind != "text":
+            raise unreadable("The column holds durations. Convert them to numbers, such as hours.", column=column.name)
     columns = [_tidy(values) for values in table.columns]
     filled = np.zeros(len(table), bool)
     for values in columns:
@@ -51,6 +56,12 @@ def from_arrow(layout: Layout, table: pa.Table) -> Cells:
         (np.flatnonzero(filled) + 1).tolist(),
         np.full((filled.sum(), len(layout.numeric_names)), np.nan),
     )
+    features = (
+        values.type
+        for column, values in zip(layout.columns, columns, strict=True)
+        if column.kind in ("feature", "descriptor")
+    )
+    cells.is_single_precision = set(filter(pa.types.is_floating, features)) == {pa.float32()}
     slots = iter(cells.numbers.T)
     for column, values in zip(layout.columns, columns, strict=True):
         if column.kind == "text":
@@ -77,6 +88,8 @@ def _is_numeric(values: pa.ChunkedArray) -> bool:
 def _tidy(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if _is_numeric(values):
         return values
+    if pa.types.is_duration(values.type):  # which would be cast to a bare count of its own unit
+        return pa.chunked_array([[as_text(value) for value in values.to_pylist()]], pa.string())
     text = values if pa.types.is_string(values.type) else values.cast(pa.large_string())
     # Most columns need no tidying, and keeping those as they are halves the memory of a large table.
     trimmed = pc.utf8_trim_whitespace(text)

@@ -4,17 +4,24 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from tiltcert.core import limits
 from tiltcert.core.errors import CellError, TiltcertError, quoted
+from tiltcert.tables.companions import Companion, companions_of
 from tiltcert.tables.table import MOST_ERRORS, unreadable
 
-# A "feature" is a number that may also be missing, TRUE or FALSE. "either" is a feature or text, whichever
-# most of its cells are. A "reading" is a number that may be missing or censored.
-Kind = Literal["number", "feature", "text", "either", "reading"]
+Kind = Literal[
+    "number",
+    "feature",  # a number that may also be missing, TRUE or FALSE
+    "descriptor",  # a feature that is also missing where its calculation failed: infinite, or an error's text
+    "reading",  # a feature that may also be censored
+    "text",
+    "either",  # a feature or text, whichever most of its cells are
+    "unknown",  # a descriptor or text, in the same way
+]
 
 ROWS_ABOVE_HEADER = 200
 MISSING_COLUMN = "The column is missing."
@@ -61,6 +68,8 @@ class Layout:
     columns: list[Column]
     positions: list[int]
     ignored: list[str]
+    # Text columns that may say more about a reading, by the reading's name.
+    companions: dict[str, list[Companion]] = field(default_factory=dict)
 
     @cached_property
     def numeric_names(self) -> list[str]:
@@ -106,13 +115,17 @@ def match(schema: Schema, header: tuple[str, ...]) -> Layout:
         raise _missing_columns(absent, header)
 
     rest = {position: name.strip() for position, name in enumerate(header) if position not in found and name.strip()}
+    readings = [column.name for column in found.values() if column.kind == "reading"]
+    companions = {name: companions_of(name, list(rest.values()), header) for name in readings}
+    beside = {companion.column for each in companions.values() for companion in each}
+    found |= {position: Column(name, "text") for position, name in rest.items() if name in beside}
     if schema.others is None:
-        return Layout(list(found.values()), list(found), list(rest.values()))
+        return Layout(list(found.values()), list(found), list(rest.values()), companions)
     for name, count in Counter(rest.values()).items():
         if count > 1:
             raise unreadable("More than one column has this name. Keep one.", column=name)
-    found |= {position: Column(name, schema.others) for position, name in rest.items()}
-    return Layout([found[position] for position in sorted(found)], sorted(found), [])
+    found |= {position: Column(name, schema.others) for position, name in rest.items() if name not in beside}
+    return Layout([found[position] for position in sorted(found)], sorted(found), [], companions)
 
 
 def _missing_columns(absent: list[str], header: Sequence[str]) -> TiltcertError:

@@ -12,6 +12,7 @@ import pyarrow.csv
 from tiltcert.core import limits
 from tiltcert.tables.cells import Cells, from_arrow
 from tiltcert.tables.columns import ROWS_ABOVE_HEADER, Schema, find_header, match
+from tiltcert.tables.numbers import ERROR_CELLS
 from tiltcert.tables.table import unreadable
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -37,9 +38,18 @@ def read(data: bytes, schema: Schema) -> Cells:
     table = _rows(data, header, layout.positions)
     if b'"' in data:
         table = _with_quotes_checked(table, data[header.end :], header)
+    if b"'" in data or b"#" in data:
+        table = pa.table(list(map(_as_a_spreadsheet_holds_it, table.columns)), table.column_names)
     cells = from_arrow(layout, table)
     cells.semicolons = header.separator == ";"
     return cells
+
+
+def _as_a_spreadsheet_holds_it(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the apostrophe that keeps a cell from running as a formula, and with error cells empty."""
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        cells = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+    return pc.if_else(pc.is_in(cells, pa.array(ERROR_CELLS)), "", cells)
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -47,7 +57,7 @@ def _as_utf8(data: bytes) -> bytes:
     # In this order and not by its own ranking, which can prefer "Î¼M" in Windows-1252 to "μM" in UTF-8.
     text = next((one for name in _ENCODINGS for one in readings if name in one.could_be_from_charset), None)
     if text is None or b"\0" in (encoded := str(text).encode()):
-        raise unreadable("The file is not JSON, XLSX, Parquet, or text in UTF-8, UTF-16 or Windows-1252.")
+        raise unreadable("The file is not JSON, XLSX, XLS, Parquet, or text in UTF-8, UTF-16 or Windows-1252.")
     return encoded
 
 

@@ -48,5 +48,14 @@ def decode(data: bytes, kind: type[T]) -> T:
         raise too_deep() from None
 
 
+def rows(data: bytes) -> list[msgspec.Raw]:
+    """Of a list of objects, or of JSON Lines. Raises ValueError if it is neither."""
+    if not (lines := data.removeprefix(b"\xef\xbb\xbf").lstrip()).startswith(b"{"):
+        return decode(data, list[msgspec.Raw])
+    if not re.search(rb"\}\s*\n\s*\{", lines) and re.search(rb'":\s*[\[{]', lines):
+        raise ValueError("it is one object that holds others")
+    return decode(b"[%b]" % re.sub(rb"\}\s*\n\s*(?=\{)", b"},", lines), list[msgspec.Raw])
+
+
 def too_deep() -> TiltcertError:
     return TiltcertError("too-large", "The JSON is nested too deeply. A table is a list of flat objects.")

@@ -14,7 +14,7 @@ from tiltcert.core import limits
 from tiltcert.core.errors import TiltcertError
 from tiltcert.numerics.arrays import Text, blocks
 from tiltcert.tables.cells import Cells, as_text, from_values
-from tiltcert.tables.columns import Layout, Schema, match
+from tiltcert.tables.columns import Column, Layout, Schema, match
 from tiltcert.tables.json_document import too_deep
 from tiltcert.tables.table import unreadable
 
@@ -22,7 +22,6 @@ Row = dict[str, Any]
 
 _row_decoder = msgspec.json.Decoder(Row)
 _overflowing_row_decoder = msgspec.json.Decoder(Row, float_hook=float)
-_NUMBER_OR_MISTAKE: dict[type, object] = dict.fromkeys((bool, list, dict), np.inf)
 _BYTES_AT_ONCE = 2**20
 
 
@@ -115,11 +114,19 @@ def _piece(rows: list[Row], first: int, header: tuple[str, ...], schema: Schema)
     columns = [
         [_word(row[key], column.name, number) for number, row in enumerate(rows, first)]
         if column.kind == "text"
-        # JSON has a type for numbers, so `true` or a list in their place is a mistake, like an overflow.
-        else [_NUMBER_OR_MISTAKE.get(type(cell := row[key]), cell) for row in rows]
+        else [_number(row[key], column) for row in rows]
         for column, key in zip(layout.columns, map(header.__getitem__, layout.positions), strict=True)
     ]
     return from_values(layout, columns, range(first, first + len(rows)))
+
+
+def _number(value: object, column: Column) -> object:
+    """JSON has a type for numbers, so a list in their place is a mistake. So is `true`, but as a hit or a miss."""
+    if isinstance(value, bool) and column.kind in ("reading", "descriptor", "unknown"):
+        return float(value)
+    if isinstance(value, bool | list | dict):
+        return "[a list]" if column.kind in ("descriptor", "unknown") else np.inf
+    return value
 
 
 def _word(value: object, column: str, row: int) -> str | None:
@@ -132,7 +139,12 @@ def _joined(pieces: list[Cells], schema: Schema) -> Cells:
     """Rows that lack an optional column have no value in it."""
     present = {column.name: column for piece in pieces for column in piece.layout.columns}
     columns = [present.pop(column.name) for column in schema.wanted if column.name in present] + [*present.values()]
-    layout = Layout(columns, [], list(dict.fromkeys(name for piece in pieces for name in piece.layout.ignored)))
+    layout = Layout(
+        columns,
+        [],
+        list(dict.fromkeys(name for piece in pieces for name in piece.layout.ignored)),
+        {name: beside for piece in pieces for name, beside in piece.layout.companions.items() if beside},
+    )
     slot = {name: index for index, name in enumerate(layout.numeric_names)}
     rows = pieces[-1].row_numbers[-1]
     whole = Cells(layout, range(1, rows + 1), np.full((rows, len(slot)), np.nan))

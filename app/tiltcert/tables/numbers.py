@@ -9,7 +9,12 @@ import pyarrow.compute as pc
 
 from tiltcert.numerics.arrays import Flags, Floats, Integers
 
-NO_VALUE = ("na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "n.d.", "n.d", "nd")
+# A workbook's error cells are read as empty, so their text in a CSV means the same.
+ERROR_CELLS = ("#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#N/A", "#SPILL!", "#CALC!")
+NO_VALUE = ("na", "n/a", "n.a.", "nan", "<na>", "null", "none", "n.d.", "n.d", "nd", *map(str.lower, ERROR_CELLS))
+SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "stdev", "std dev"}
+# Sodium and neodymium.
+_ELEMENTS = r"^N[ad]$"
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _PLAIN = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
@@ -97,7 +102,14 @@ def parse(text: pa.Array, mark: str | None, *, stated: bool, no_value: Sequence[
 def is_text(text: pa.Array, parsed: Parsed, numbers: int) -> bool:
     """Whether words outnumber `numbers`. "12 mM" and "(2.5)" are numbers written badly, and not words."""
     dressed = _matches(text, r"^[($€£]?[+\-−]?[\d.,]*\d([)%-]|\s*[°\pL/%]{1,8})?$")
-    return int((parsed.unreadable & ~dressed).sum()) > numbers + int((parsed.unreadable & dressed).sum())
+    words = (parsed.unreadable & ~dressed) | (_matches(text, _ELEMENTS) & (numbers == 0))
+    return int(words.sum()) > numbers + int((parsed.unreadable & dressed).sum())
+
+
+def is_error_text(text: pa.Array) -> Flags:
+    """What a program writes where a calculation failed, which does not start as a number does."""
+    is_summary = pc.is_in(pc.utf8_lower(text), pa.array(SUMMARIES, text.type)).to_numpy(zero_copy_only=False)
+    return np.asarray(_matches(text, r"^([\pL#]{2}|[+\-−]?(?i:inf|∞))") & ~is_summary)
 
 
 def _proves(text: pa.Array, mark: str) -> bool:

@@ -6,30 +6,50 @@ from itertools import compress
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from tiltcert.core import limits
 from tiltcert.core.compression import decompressed
-from tiltcert.core.errors import CellError, quoted
-from tiltcert.numerics.arrays import Flags, Text
+from tiltcert.core.errors import quoted
+from tiltcert.numerics.arrays import Flags
 from tiltcert.schema.files import FileOptions
-from tiltcert.tables import delimited, json_document, json_rows, numbers, parquet, workbook
-from tiltcert.tables.cells import Cells, as_text, words
-from tiltcert.tables.columns import Column, Schema
+from tiltcert.tables import companions, delimited, json_document, json_rows, parquet, stray_rows, workbook
+from tiltcert.tables.cells import Cells, words
+from tiltcert.tables.columns import Column, Layout, Schema
 from tiltcert.tables.table import MOST_ERRORS, Table, invalid, unreadable
+from tiltcert.tables.written_numbers import parse_written
 
 # The bytes of a file, or the rows of a JSON document that has already been opened.
 Source = bytes | Sequence[msgspec.Raw]
 
-_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{\s*["}])')
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(source: Source, schema: Schema, reading: FileOptions = FileOptions()) -> Table:  # noqa: B008
     cells = _cells(source, schema, reading)
     if not len(cells.row_numbers):
         raise unreadable("The table has no rows.")
-    layout = cells.layout
+    table = _wanted_rows(cells, schema)
+    if cells.written:
+        parse_written(table, cells, reading)
+    if len(table) > 1:
+        stray_rows.refuse_summary(table, schema.id_column)
+    flat = table.numbers.ravel()
+    if not np.vdot(flat, flat) <= limits.MAGNITUDE**2:  # one pass, which NaN and inf fail too
+        _check_finite(table, cells.layout.columns)
+    table.numbers += 0.0  # −0.0 becomes 0.0, so that equal numbers have equal bytes
+    if cells.layout.companions:
+        _apply_companions(table, cells.layout, keep_others=schema.others is not None)
+    if not table.numbered and schema.ids in ("unique", "optional"):
+        _check_ids(table, schema.id_column)
+    return table
+
+
+def _wanted_rows(cells: Cells, schema: Schema) -> Table:
+    remarks = []
+    if skipped := stray_rows.rows_of_units(cells, schema.id_column):
+        _keep_rows(cells, np.arange(len(cells.numbers)) >= skipped, schema.id_column)
+        remarks.append(f"Rows of units or types under the header, skipped: {skipped}.")
     numbered = schema.id_column not in cells.text
     if numbered:
         ids = list(map(str, range(1, len(cells.numbers) + 1)))
@@ -39,33 +59,33 @@ def read_table(source: Source, schema: Schema, reading: FileOptions = FileOption
         kept = np.array([id in schema.only_ids for id in ids])
         _keep_rows(cells, kept, schema.id_column)
         ids = list(compress(ids, kept))
-    table = Table(
+    return Table(
         ids=ids,
         row_numbers=cells.row_numbers,
-        numeric=layout.numeric_names,
+        numeric=cells.layout.numeric_names,
         numbers=cells.numbers,
         text={name: words(values) for name, values in cells.text.items()},
-        relations=None,
-        ignored_columns=layout.ignored,
+        ignored_columns=cells.layout.ignored,
         numbered=numbered,
         semicolons=cells.semicolons,
+        is_single_precision=cells.is_single_precision,
+        remarks=remarks,
     )
-    if cells.written:
-        _parse_written(table, cells, reading)
-    flat = table.numbers.ravel()
-    if not np.vdot(flat, flat) <= limits.MAGNITUDE**2:  # one pass, which NaN and inf fail too
-        _check_finite(table, layout.columns)
-    table.numbers += 0.0  # −0.0 becomes 0.0, so that equal numbers have equal bytes
-    if not numbered and schema.ids in ("unique", "optional"):
-        _check_ids(table, schema.id_column)
-    return table
+
+
+def _apply_companions(table: Table, layout: Layout, *, keep_others: bool) -> None:
+    pairs = [(reading, each) for reading, beside in layout.companions.items() for each in beside]
+    used = {each.column for reading, each in pairs if companions.apply(table, reading, each)}
+    table.ignored_columns = [name for name in table.ignored_columns if name not in used]
+    for name in used if keep_others else {each.column for _, each in pairs}:
+        table.text.pop(name, None)
 
 
 def opened(upload: bytes) -> Source:
     """Decompressed, and split into rows if it is JSON."""
     try:
         data = decompressed(upload)
-        return json_document.decode(data, list[msgspec.Raw]) if _JSON.match(data) else data
+        return json_document.rows(data) if _JSON.match(data) else data
     except ValueError as error:
         raise unreadable(f"The table cannot be read: {error}. As JSON it is a list of objects.") from error
 
@@ -75,7 +95,7 @@ def _cells(source: Source, schema: Schema, reading: FileOptions) -> Cells:
     data = opened(source) if isinstance(source, bytes) else source
     if not isinstance(data, bytes):
         return json_rows.read(data, schema)
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(_WORKBOOKS):
         return workbook.read(data, schema, reading.sheet)
     if data.startswith(b"PAR1") and b"\0" in data:
         return parquet.read(data, schema)
@@ -97,55 +117,18 @@ def _keep_rows(cells: Cells, kept: Flags, id_column: str) -> None:
     }
 
 
-def _parse_written(table: Table, cells: Cells, reading: FileOptions) -> None:
-    kinds = {column.name: column.kind for column in cells.layout.columns}
-    for name in cells.written:
-        if kinds[name] == "reading":
-            cells.written[name], table.relations = numbers.split_relations(cells.written[name])
-    mark = numbers.decimal_mark(cells.written.values(), semicolons=cells.semicolons, stated=reading.decimal)
-
-    faults: list[CellError] = []
-    for name, values in zip(table.numeric, table.numbers.T, strict=True):
-        if (text := cells.written.pop(name, None)) is None:
-            continue
-        flags = kinds[name] in ("feature", "either")
-        parsed = numbers.parse(text, mark, stated=mark == reading.decimal, no_value=reading.no_value, flags=flags)
-        if kinds[name] == "either" and numbers.is_text(text, parsed, np.isfinite(np.fmax(values, parsed.values)).sum()):
-            table.text[name] = _as_words(text.to_pylist(), values.tolist())
-            continue
-        np.fmax(values, parsed.values, out=values)
-        for row in np.flatnonzero(parsed.unreadable)[:MOST_ERRORS]:
-            faults.append(table.fault(row, name, _why(text[row].as_py(), kinds[name], parsed.ambiguous[row])))
-    pa.default_memory_pool().release_unused()
-    if faults:
-        raise invalid(sorted(faults, key=lambda fault: fault["row"] or 0))
-    if not table.text.keys().isdisjoint(table.numeric):
-        kept = [name not in table.text for name in table.numeric]
-        table.numeric = [name for name in table.numeric if name not in table.text]
-        table.numbers = np.ascontiguousarray(table.numbers[:, kept])
-
-
-def _as_words(written: Text, native: list[float]) -> Text:
-    return [word or as_text(number) for word, number in zip(written, native, strict=True)]
-
-
-def _why(cell: str, kind: str, ambiguous: bool) -> str:
-    if ambiguous:
-        return (
-            f"{quoted([cell])} is ambiguous: its mark may start the decimals or separate the thousands. "
-            "Save it without thousands separators, or name the decimal mark with decimal=. or decimal=,"
-        )
-    advice = {
-        "reading": " If it means that there is no value, name it with no_value=.",
-        "either": " If the column is text, list it in text_features; if it is no feature, leave it out.",
-    }.get(kind, "")
-    return f"{quoted([cell])} is not a number.{advice}"
-
-
 def _check_finite(table: Table, columns: Sequence[Column]) -> None:
-    needed = {column.name for column in columns if column.kind == "number"}
+    kinds = {column.name: column.kind for column in columns}
     bad = (table.numbers > limits.MAGNITUDE) | (table.numbers < -limits.MAGNITUDE)
-    bad |= np.isnan(table.numbers) & np.array([name in needed for name in table.numeric])
+    failed = bad & np.array([kinds[name] in ("descriptor", "unknown") for name in table.numeric])
+    if failed.any():
+        table.numbers[failed] = np.nan
+        names = quoted(list(compress(table.numeric, failed.any(axis=0))))
+        table.remarks.append(
+            f"Cells that are infinite or an error's text, taken as missing: {failed.sum():,}, in {names}."
+        )
+    bad ^= failed
+    bad |= np.isnan(table.numbers) & np.array([kinds[name] == "number" for name in table.numeric])
     places = [(row, slot) for row in np.flatnonzero(bad.any(axis=1))[:MOST_ERRORS] for slot in bad[row].nonzero()[0]]
     if places:
         raise invalid(
@@ -157,12 +140,15 @@ def _check_finite(table: Table, columns: Sequence[Column]) -> None:
 
 
 def _check_ids(table: Table, column: str) -> None:
-    if table.ids[-1].lower() in _SUMMARY_ROWS:
-        table.refuse([len(table) - 1], column, "This looks like a summary under the table. Remove it, or rename it.")
     distinct = set(table.ids)
     if "" in distinct:
         table.refuse((row for row, id in enumerate(table.ids) if not id), column, "The row has no id.")
     if len(distinct) < len(table):
         first = {id: row for row, id in reversed(list(enumerate(table.ids)))}
         repeats = (row for row, id in enumerate(table.ids) if first[id] != row)
-        table.refuse(repeats, column, "An earlier row has the same id. Give each row its own.")
+        table.refuse(
+            repeats,
+            column,
+            "An earlier row has the same id. If they are replicates, keep them in one table and number them apart, "
+            "as `tiltcert split` does.",
+        )

@@ -1,11 +1,15 @@
 """A table once it is read, and errors that point into it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
+import numpy as np
+
+from tiltcert.conformal.censoring import Readings
 from tiltcert.core.errors import CellError, TiltcertError
-from tiltcert.numerics.arrays import Floats, Integers, Text
+from tiltcert.numerics.arrays import Flags, Floats, Integers, Text
 
 MOST_ERRORS = 20
 
@@ -17,10 +21,14 @@ class Table:
     numeric: list[str]
     numbers: Floats  # (rows, numeric), NaN where missing
     text: dict[str, Text]
-    relations: Integers | None  # of the reading column, if there is one: −1 for "<" and 1 for ">"
     ignored_columns: list[str]
     numbered: bool  # the upload had no ids
     semicolons: bool
+    relations: dict[str, Integers] = field(default_factory=dict)  # of reading columns: −1 for "<" and 1 for ">"
+    # Of reading columns: where there is a word for no value, such as "n.d.", and not an empty cell.
+    failed: dict[str, Flags] = field(default_factory=dict)
+    is_single_precision: bool = False  # its format has types, and every number that may have a fraction is a float32
+    remarks: list[str] = field(default_factory=list)  # on what was passed over
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -31,9 +39,22 @@ class Table:
     def column(self, name: str) -> Floats:
         return self.numbers[:, self.numeric.index(name)]
 
+    def readings(self, name: str) -> Readings:
+        return Readings(self.column(name), self.relations.get(name, np.zeros(len(self), np.int64)))
+
+    def is_blank(self, name: str) -> Flags:
+        """Where a reading's cell is empty."""
+        return np.isnan(self.column(name)) & ~self.failed.get(name, np.False_)
+
     def by_name(self) -> dict[str, Floats | Text]:
         """Every column but the ids."""
         return {**dict(zip(self.numeric, self.numbers.T, strict=True)), **self.text}
+
+    def as_given(self, features: Sequence[str]) -> dict[str, Any]:
+        """`by_name`, with these columns in the precision that they came in."""
+        columns: dict[str, Any] = self.by_name()
+        single = [name for name in features if name in self.numeric and self.is_single_precision]
+        return columns | {name: columns[name].astype(np.float32) for name in single}
 
     def fault(self, row: int, column: str | None, detail: str) -> CellError:
         return CellError(row=int(self.row_numbers[row]), id=self.ids[row] or None, column=column, detail=detail)

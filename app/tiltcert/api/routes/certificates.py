@@ -7,18 +7,19 @@ from fastapi import Depends, Path, Query, Request, Response
 
 from tiltcert.answers import reply_types
 from tiltcert.api import paging
-from tiltcert.api.access import Actor, Store, guarded_router, needs
+from tiltcert.api.access import Actor, IdempotencyKey, Store, guarded_router, needs
 from tiltcert.api.html import html
 from tiltcert.api.uploads import Upload, table_body
 from tiltcert.certificates import formats
 from tiltcert.certificates.certificate import KIND, Certificate
-from tiltcert.certificates.outcomes import record_outcomes
+from tiltcert.certificates.outcomes import OutcomeBook
 from tiltcert.core.errors import TiltcertError
 from tiltcert.follow_up import lookup, status
 from tiltcert.follow_up.advice import advise
 from tiltcert.schema import fields, replies
 from tiltcert.schema.certificate import ProblemCertificate, ProblemHeader
 from tiltcert.schema.files import MeasurementOptions
+from tiltcert.schema.studies import CorrectionRequest
 
 router = guarded_router("Certificates")
 Id = Annotated[str, Path(description="A certificate's id.")]
@@ -99,9 +100,16 @@ def add_outcomes(
     issued: Issued, store: Store, actor: Actor, body: Upload, options: Annotated[MeasurementOptions, Query()]
 ) -> replies.Outcomes:
     """Later measurements of the candidates, read like responses."""
-    return record_outcomes(
-        store, issued.certificate, body, options, actor, id_column=issued.id_column, record_keys=issued.record_keys()
-    )
+    book = OutcomeBook(store, issued.certificate, issued.assays)
+    return book.record(body, options, actor, id_column=issued.id_column, record_keys=issued.record_keys())
+
+
+@router.post("/certificates/{id}/corrections", openapi_extra=needs("lims"))
+def correct_outcome(
+    issued: Issued, request: CorrectionRequest, store: Store, actor: Actor, idempotency_key: IdempotencyKey = None
+) -> replies.Outcomes:
+    """Replaces an outcome that was mistyped, or takes it back with null. The old value stays on record."""
+    return OutcomeBook(store, issued.certificate, issued.assays).correct(request, actor, idempotency_key)
 
 
 @router.get("/certificates/{id}/evaluation", response_model=reply_types.Evaluation)

@@ -113,6 +113,8 @@ def _parse(body: bytes, query: dict[str, Any]) -> tuple[_Options, Source | None]
     try:
         fields = json_document.decode(body, _Body)
     except ValueError as error:
+        if "study" in query and b'"candidates"' not in body and body.count(b"\n"):  # a table, as JSON Lines
+            return _Options.checked(msgspec.json.encode(query)), body
         raise TiltcertError("invalid-request", f"The body is not a certify request: {error}.") from error
     given = {name: value for name in _FIELDS if (value := getattr(fields, name)) is not None}
     if twice := [name for name in given if name in query]:

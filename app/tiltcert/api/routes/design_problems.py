@@ -63,7 +63,7 @@ def put_rows(
     """`library` holds every design that may be proposed, and `measurements` library ids with exact responses."""
     put = problem.put_library if table == "library" else problem.put_measurements
     read = put(store, named, body, options, actor)
-    return {"rows": len(read), "ignored_columns": read.ignored_columns}
+    return {"rows": len(read), "ignored_columns": read.ignored_columns, "remarks": read.remarks}
 
 
 @router.post(

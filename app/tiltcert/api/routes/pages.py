@@ -50,14 +50,15 @@ async def sign_out(request: Request) -> Response:
 @router.get("/")
 def studies(store: Store, older: Older) -> Response:
     return _page(
-        "studies.html", studies=paging.records(store, Study.kind, _newest(older), lambda row: Study.load(row).view())
+        "studies.html",
+        studies=paging.records(store, Study.kind, _newest(older), lambda row: Study.load(row).view(store)),
     )
 
 
 @router.get("/ui/studies/{study}")
 def study(study: str, store: Store, older: Older) -> Response:
     found = Study.get(store, study)
-    return _page("study.html", study=found.view(), certificates=_certificates(store, found.id, older))
+    return _page("study.html", study=found.view(store), certificates=_certificates(store, found.id, older))
 
 
 @router.get("/ui/design-problems")

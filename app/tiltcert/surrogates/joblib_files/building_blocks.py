@@ -1,20 +1,16 @@
 """What a predictor is assembled from."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tiltcert.numerics.arrays import Floats, Keys
-from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved, unsupported
-
-# Rows as scikit-learn passes them on: floats, objects where some columns are text, or a sparse matrix.
-Matrix = Any
-# The values that each categorical input was fitted on, by column.
-Levels = dict[int, Sequence[Any]]
+from tiltcert.numerics.arrays import Floats
+from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved
+from tiltcert.surrogates.loaded import Levels, Matrix, unsupported
 
 
 @dataclass(frozen=True)
@@ -23,16 +19,6 @@ class Step:
     # From the levels that the next part needs to those that this one does. Most steps take numbers only.
     levels: Callable[[Levels], Levels] = lambda _later: {}
     fitted_rows: int = 0  # as far as the artifact shows
-
-
-@dataclass(frozen=True)
-class Regressor:
-    predict: Callable[[Matrix], Floats]  # (n,) for μ, or (2, n) for μ and σ
-    levels: Levels = field(default_factory=dict)
-    fitted_rows: int = 0
-    sigma_floor: float | None = None  # set exactly when there is a σ
-    # For a model that stores its inputs: a key for each row that is one of them once transformed, and else 0.
-    memorised: Callable[[Matrix], Keys] | None = None
 
 
 _REVIVABLE = {
@@ -95,6 +81,13 @@ def dense(rows: Matrix) -> Floats:
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
 
 
+def as_floats(rows: Matrix) -> Matrix:
+    """Dense, and still in single precision if that is what they came in."""
+    rows = rows.toarray() if sparse.issparse(rows) else rows
+    is_single = rows.dtype == np.float32 or (rows.dtype == object and all(type(cell) is np.float32 for cell in rows[0]))
+    return rows.astype(np.float32 if is_single else np.float64, copy=False)
+
+
 def one_target(count: int, saved: Saved) -> None:
     if count != 1:
         raise unsupported(f"The {saved.kind} predicts {count} targets. Fit one model for each response.")
@@ -103,7 +96,9 @@ def one_target(count: int, saved: Saved) -> None:
 def builder(saved: Any, builders: Mapping[str, Any]) -> Any:
     kind = saved.kind if isinstance(saved, Saved) else type(saved).__name__
     if kind not in builders:
-        if "Classifier" in kind or (isinstance(saved, Saved) and "classes_" in saved.state):
+        if "Classifier" in kind or (
+            isinstance(saved, Saved) and saved.get("classes_") is not None and "Encoder" not in kind
+        ):
             raise unsupported(f"{kind} is a classifier, and a bound needs a regressor.")
         raise unsupported(f"{kind} is not a model or step that the service can run.")
     return builders[kind]

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tiltcert.surrogates.joblib_files import saved_arrays
-from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved, unsupported
+from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved
+from tiltcert.surrogates.loaded import unsupported
 
 _MADE_AT_ONCE: dict[str, Callable[..., Any]] = {
     "builtins.slice": slice,

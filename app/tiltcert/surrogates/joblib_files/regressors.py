@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from tiltcert.numerics.arrays import Floats
 from tiltcert.surrogates.joblib_files import boosters, smooth_models, steps, tree_models
-from tiltcert.surrogates.joblib_files.building_blocks import Matrix, Regressor, builder, revive
-from tiltcert.surrogates.joblib_files.saved_objects import Saved, unsupported
+from tiltcert.surrogates.joblib_files.building_blocks import builder, revive
+from tiltcert.surrogates.joblib_files.saved_objects import Saved
+from tiltcert.surrogates.loaded import Matrix, Regressor, unsupported
 
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 _TARGET_SCALERS = (
@@ -52,19 +56,75 @@ def _transformed_target(saved: Saved) -> Regressor:
     inner = build_regressor(saved["regressor_"])
     transformer = saved["transformer_"]
     if transformer.kind == "FunctionTransformer" and not transformer["inv_kw_args"]:
-        inverse = steps.function(transformer["inverse_func"])
+        inverse = steps.inverse_function(transformer)
     elif transformer.kind in _TARGET_SCALERS:
         inverse = revive(transformer).inverse_transform
     else:
         raise unsupported(f"A target transformed by {transformer.kind} cannot be run.")
 
     def predict(rows: Matrix) -> Floats:
-        # A σ on the transformed scale is not one on the response's, so only μ passes.
-        mu = inner.predict(rows) if inner.sigma_floor is None else inner.predict(rows)[0]
-        unscaled: Floats = inverse(mu[:, None])[:, 0]
+        unscaled: Floats = inverse(_mu(inner, rows)[:, None])[:, 0]
         return unscaled
 
     return replace(inner, predict=predict, sigma_floor=None)
+
+
+def _mu(regressor: Regressor, rows: Matrix) -> Floats:
+    """A σ is the model's own, and means nothing once its predictions are transformed or combined."""
+    # A copy, because steps fitted with copy=False work in place.
+    return regressor.predict(rows.copy()) if regressor.sigma_floor is None else regressor.predict(rows.copy())[0]
+
+
+def _combined(members: list[Regressor], predict: Callable[[Matrix], Floats]) -> Regressor:
+    levels = {column: known for member in members for column, known in member.levels.items()}
+    memorised = next((member.memorised for member in members if member.memorised), None)
+    return Regressor(predict, levels, max(member.fitted_rows for member in members), memorised=memorised)
+
+
+def _members(saved: Saved) -> list[Regressor]:
+    """These report their first member's inputs as their own, and do not store them."""
+    members = [member for member in saved["estimators_"] if member != "drop"]
+    regressors = list(map(build_regressor, members))
+    first = outline(members[0])[0]
+    for name in ("n_features_in_", "feature_names_in_"):
+        saved.state.setdefault(name, first.get(name))
+    return regressors
+
+
+def _voting(saved: Saved) -> Regressor:
+    members = _members(saved)
+    weights = saved["weights"]
+    if weights is not None:
+        weights = [weight for weight, (_, member) in zip(weights, saved["estimators"], strict=True) if member != "drop"]
+    return _combined(
+        members, lambda rows: np.average([_mu(member, rows) for member in members], axis=0, weights=weights)
+    )
+
+
+def _stacking(saved: Saved) -> Regressor:
+    members = _members(saved)
+    final = build_regressor(saved["final_estimator_"])
+
+    def predict(rows: Matrix) -> Floats:
+        predictions = np.column_stack([_mu(member, rows) for member in members])
+        if not saved["passthrough"]:
+            return _mu(final, predictions)
+        return _mu(
+            final,
+            sparse.hstack([predictions, rows], format="csr")
+            if sparse.issparse(rows)
+            else np.hstack([predictions, rows]),
+        )
+
+    return _combined(members, predict)
+
+
+def _bagging(saved: Saved) -> Regressor:
+    members = list(zip(map(build_regressor, saved["estimators_"]), saved["estimators_features_"], strict=True))
+    return Regressor(
+        lambda rows: np.mean([_mu(member, rows[:, features]) for member, features in members], axis=0),
+        fitted_rows=saved["_n_samples"],
+    )
 
 
 _BUILDERS: dict[str, Callable[[Saved], Regressor]] = {
@@ -86,6 +146,9 @@ _BUILDERS: dict[str, Callable[[Saved], Regressor]] = {
     "XGBRFRegressor": boosters.xgboost,
     "LGBMRegressor": boosters.lightgbm,
     "Pipeline": _pipeline,
+    "VotingRegressor": _voting,
+    "StackingRegressor": _stacking,
+    "BaggingRegressor": _bagging,
     "TransformedTargetRegressor": _transformed_target,
     **dict.fromkeys(_SEARCHES, lambda saved: build_regressor(saved["best_estimator_"])),
 }

@@ -4,11 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiltcert.core.errors import TiltcertError
+from tiltcert.surrogates.loaded import invalid, unsupported
 
-_OTHER_ROUTE = (
-    "Any model can be used by leaving the surrogate out, and giving the design tables its predictions as a `mu` column."
-)
 # A fitted model also carries splitters, scorers and search distributions, which are never looked at.
 _KNOWN_PACKAGES = {"sklearn", "_loss", "numpy", "scipy", "pandas", "pyarrow", "joblib", "xgboost", "lightgbm"}
 _KNOWN_BUILTINS = {
@@ -18,6 +15,7 @@ _KNOWN_BUILTINS = {
     "collections.OrderedDict",
     "collections.defaultdict",
     "functools.partial",
+    "tiltcert.featurisers.pipeline_step.DesignEncoder",
 }
 
 
@@ -58,11 +56,3 @@ class Saved:
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.state.get(attribute, default)
-
-
-def unsupported(why: str) -> TiltcertError:
-    return TiltcertError("unsupported-surrogate", f"{why} {_OTHER_ROUTE}")
-
-
-def invalid(why: str) -> TiltcertError:
-    return TiltcertError("invalid-surrogate", f"{why} {_OTHER_ROUTE}")

@@ -6,9 +6,10 @@ import numpy as np
 
 from tiltcert.numerics.arrays import Floats, Keys, rounded
 from tiltcert.numerics.row_keys import row_keys
-from tiltcert.surrogates.joblib_files.building_blocks import Matrix, Regressor, dense, matrix, one_target, revive
-from tiltcert.surrogates.joblib_files.saved_objects import Saved, unsupported
+from tiltcert.surrogates.joblib_files.building_blocks import dense, matrix, one_target, revive
+from tiltcert.surrogates.joblib_files.saved_objects import Saved
 from tiltcert.surrogates.joblib_files.tree_models import inverse_link
+from tiltcert.surrogates.loaded import Matrix, Regressor, unsupported
 
 LINEAR = (
     *(

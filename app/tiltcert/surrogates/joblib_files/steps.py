@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tiltcert.featurisers.encoder import Encoder
+from tiltcert.numerics.arrays import unpack
+from tiltcert.surrogates.joblib_files import feature_selection
 from tiltcert.surrogates.joblib_files.building_blocks import (
-    Levels,
-    Matrix,
     Step,
+    as_floats,
     builder,
     checked_sparse,
     dense,
     revive,
 )
-from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved, unsupported
+from tiltcert.surrogates.joblib_files.saved_objects import Name, Saved
+from tiltcert.surrogates.loaded import Levels, Matrix, unsupported
 
 _FUNCTIONS = {
     "log",
@@ -59,14 +62,31 @@ def function(name: Any) -> Callable[[Matrix], Matrix]:
         return lambda rows: rows
     if not isinstance(name, Name) or name.package != "numpy" or name.name not in _FUNCTIONS:
         raise unsupported(f"A FunctionTransformer may apply only numpy's {', '.join(sorted(_FUNCTIONS))}.")
-    return lambda rows: getattr(np, name.name)(dense(rows))
+    apply = getattr(np, name.name)
+    # As in scikit-learn, sparse rows stay sparse, which matters: xgboost reads a zero that is left out as missing.
+    return lambda rows: apply(rows) if sparse.issparse(rows) and hasattr(rows, name.name) else apply(as_floats(rows))
+
+
+def inverse_function(saved: Saved) -> Callable[[Matrix], Matrix]:
+    """Of a FunctionTransformer that was applied to a target."""
+    name = saved["inverse_func"]
+    # Ten to a power has no function of its own in numpy, so it is written in one of these ways.
+    is_partial = isinstance(name, Saved) and name.kind == "partial" and str(name.state[0]) == "numpy.power"
+    if is_partial and len(name.state[1]) == 1 and not name.state[2]:
+        base = float(name.state[1][0])
+        return lambda rows: np.power(base, rows)
+    return (lambda rows: np.power(10.0, rows)) if str(name) == "scipy.exp10" else function(name)
 
 
 def _numeric(saved: Saved) -> Step:
     saved["n_features_in_"]
     seen = float(np.max(saved.get("n_samples_seen_", saved.get("n_samples_", 0))))
     # With sample weights a scaler records their sum, which says nothing about rows.
-    return Step(revive(saved).transform, fitted_rows=int(seen) if seen.is_integer() else 0)
+    step = revive(saved)
+    return Step(
+        lambda rows: step.transform(rows if sparse.issparse(rows) else as_floats(rows)),
+        fitted_rows=int(seen) if seen.is_integer() else 0,
+    )
 
 
 def _quantiles(saved: Saved) -> Step:
@@ -80,7 +100,7 @@ def _quantiles(saved: Saved) -> Step:
 
     def transform(rows: Matrix) -> Matrix:
         if not sparse.issparse(rows):
-            rows = np.array(rows, rows.dtype if rows.dtype.kind == "f" else np.float64)
+            rows = as_floats(rows).copy()
             for values, tied in zip(rows.T, ties, strict=True):
                 for tie in tied:
                     values[np.abs(values - tie) <= _ROUNDING * abs(tie)] = tie
@@ -93,11 +113,13 @@ def _imputer(saved: Saved) -> Step:
     fills = saved["statistics_"]
     imputer = revive(saved)
     vars(imputer).setdefault("_fill_dtype", saved["_fit_dtype"])  # added in scikit-learn 1.8
-    as_fitted = object if saved["_fit_dtype"].kind == "O" else np.float64
+    is_of_text = saved["_fit_dtype"].kind == "O"
+    if str(saved["missing_values"]) == "pandas.NA":
+        imputer.missing_values = np.nan
     kept = [column for column, fill in enumerate(fills) if fill == fill or saved["keep_empty_features"]]
 
     def transform(rows: Matrix) -> Matrix:
-        rows = rows if sparse.issparse(rows) else rows.astype(as_fitted)
+        rows = rows if sparse.issparse(rows) else rows.astype(object) if is_of_text else as_floats(rows)
         return imputer.transform(rows if saved["missing_values"] is not None else np.where(rows != rows, None, rows))
 
     def levels(later: Levels) -> Levels:
@@ -157,6 +179,12 @@ def _columns(saved: Saved) -> Step:
     return Step(transform, levels, max(step.fitted_rows for step, *_ in branches))
 
 
+def _designs(saved: Saved) -> Step:
+    """The service has put each design in its one spelling already."""
+    encoder = unpack(saved["packed_"], Encoder)
+    return Step(lambda rows: encoder.encode(rows[:, 0].tolist()), lambda _later: {0: [saved["example_"]]})
+
+
 def _function(saved: Saved) -> Step:
     if saved["kw_args"]:
         raise unsupported("A FunctionTransformer with kw_args cannot be run.")
@@ -173,6 +201,8 @@ _BUILDERS: dict[str, Callable[[Saved], Step]] = {
         _numeric,
     ),
     "QuantileTransformer": _quantiles,
+    "DesignEncoder": _designs,
+    "SelectFromModel": feature_selection.from_model,
     "SimpleImputer": _imputer,
     "OneHotEncoder": _encoder,
     "OrdinalEncoder": _encoder,

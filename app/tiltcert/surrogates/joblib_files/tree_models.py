@@ -11,9 +11,10 @@ import numpy as np
 
 from tiltcert.numerics import trees
 from tiltcert.numerics.arrays import Floats, rounded
-from tiltcert.surrogates.joblib_files.building_blocks import Matrix, Regressor, Step, dense, one_target
-from tiltcert.surrogates.joblib_files.saved_objects import Saved, unsupported
+from tiltcert.surrogates.joblib_files.building_blocks import Step, dense, one_target
+from tiltcert.surrogates.joblib_files.saved_objects import Saved
 from tiltcert.surrogates.joblib_files.steps import build_step
+from tiltcert.surrogates.loaded import Matrix, Regressor, unsupported
 
 _BITSET_SPLIT = 1
 
@@ -81,16 +82,7 @@ def _classic(member: Saved, scale: float = 1.0) -> trees.Tree:
         words = np.ascontiguousarray(nodes["left_cat_bitset"], "<u4").view(np.uint8)
         bits = np.unpackbits(words, axis=1, bitorder="little").astype(bool)
         left_categories = bits & (nodes["split_kind"] == _BITSET_SPLIT)[:, None]
-    return trees.Tree(
-        is_leaf=nodes["left_child"] == -1,
-        left=nodes["left_child"],
-        right=nodes["right_child"],
-        feature=nodes["feature"],
-        threshold=nodes["threshold"],
-        missing_left=nodes["missing_go_to_left"] != 0,
-        value=scale * member["tree_"]["values"][:, 0, 0],
-        left_categories=left_categories,
-    )
+    return trees.classic_tree(nodes, scale * member["tree_"]["values"], left_categories)
 
 
 def _category_codes(saved: Saved, *, first: bool) -> Step:

@@ -1,0 +1,126 @@
+"""The designs that could be made, and those that a model has chosen before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from tiltcert.client.routes import Routes
+from tiltcert.client.study_inputs import about
+from tiltcert.core.errors import TiltcertError, quoted
+from tiltcert.numerics.arrays import Flags, Integers, Keys
+from tiltcert.planning.history import Designs, History
+from tiltcert.schema.files import FileOptions
+from tiltcert.schema.replies import Study
+from tiltcert.tables.columns import Column, Schema, normalised
+from tiltcert.tables.reader import read_table
+from tiltcert.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Library:
+    """Each design once, and none that has been measured."""
+
+    designs: Designs
+    ids: list[str]
+    own_ids: list[str]  # as the table reader has them, which are row numbers where the file has none
+    is_named_by_design: bool
+    remarks: list[str]
+
+    @classmethod
+    def of(cls, table: Table, designs: Designs, measured: Keys, id_column: str) -> "Library":
+        is_new = ~np.isin(designs.keys, measured)
+        first = np.sort(np.unique(designs.keys, return_index=True)[1])
+        rows = first[is_new[first]]
+        if not len(rows):
+            raise TiltcertError(
+                "invalid-table",
+                f"Every design in the library has been measured, going by {quoted(list(designs.frame))}.",
+            )
+        left_out = {"measured already": (~is_new).sum(), "repeats of an earlier row": is_new.sum() - len(rows)}
+        remarks = [f"Left out of the library, as {why}: {count:,}." for why, count in left_out.items() if count]
+        own_ids = [table.ids[row] for row in rows.tolist()]
+        if len(set(own_ids) - {""}) < len(own_ids):
+            is_shared = pd.Series(own_ids).duplicated() | (pd.Series(own_ids) == "")
+            table.refuse(rows[is_shared], id_column, "The row has no id, or has that of another design.")
+        kept = designs.take(rows)
+        # A sequence says more in a report than a row number does.
+        is_named_by_design = bool(table.numbered and designs.design and len(designs.frame.columns) == 1)
+        ids = kept.frame.iloc[:, 0].tolist() if is_named_by_design else own_ids
+        return cls(kept, ids, own_ids, is_named_by_design, table.remarks + remarks)
+
+
+def read_like(
+    history: History, data: bytes, id_column: str, names: Sequence[str], reading: FileOptions, *, required: bool
+) -> Table:
+    """Those of these columns of the history that another table has, read in the same way."""
+    columns = [
+        Column(name, "descriptor" if name in history.table.numeric else "text", required)
+        for name in names
+        if name != id_column
+    ]
+    return read_table(data, Schema(id_column, columns, "unused"), reading)
+
+
+def listed_in(chosen: bytes, history: History, designs: Designs, id_column: str, reading: FileOptions) -> Flags:
+    """Which rows of the history a file names: by their design if it has that, and otherwise by id."""
+    with about("chosen"):
+        table = read_like(history, chosen, id_column, list(designs.frame), reading, required=False)
+        if by_design := _comparable(designs, [*table.by_name(), *[id_column] * (not table.numbered)]):
+            ours = Designs(designs.frame[by_design], designs.design)
+            return np.isin(ours.keys, Designs.of(table, by_design, designs.design).keys)
+    if table.numbered or history.table.numbered:
+        why = f"The chosen table needs {quoted(list(designs.frame))}, or it and the history need {quoted([id_column])}."
+        raise TiltcertError("invalid-table", why)
+    return np.isin(np.array(history.table.ids, object), table.ids)
+
+
+def ordered_before(client: Routes, studies: Sequence[Study], designs: Designs) -> Flags:
+    """Which rows of the history were on an order, or in a pilot, of one of these studies."""
+    ordered = np.zeros(len(designs.frame), bool)
+    for study in studies:
+        ordered |= matching_rows(designs, study, list(client.rows(study, "ordered"))) >= 0
+    return ordered
+
+
+def matching_rows(designs: Designs, study: Study, rows: list[dict[str, object]]) -> Integers:
+    """For each of `designs`, its place among these rows of a study, or −1."""
+    theirs = pd.DataFrame(rows, dtype=object)
+    names = {normalised(name): name for name in study["features"]}
+    if designs.design and study["design"] and designs.design["kind"] == study["design"]["kind"]:
+        pairs = {designs.design["column"]: study["design"]["column"]}
+    else:
+        pairs = {name: names[normalised(name)] for name in designs.frame if normalised(name) in names}
+        # Rounds may differ in a feature or two. A study with few of ours is about other designs.
+        pairs = pairs if 2 * len(pairs) > len(designs.frame.columns) else {}
+    ours = designs.frame[list(pairs)]
+    if (
+        not rows
+        or not pairs
+        or any((name in designs.text) != (pairs[name] in (study["text_features"] or ())) for name in pairs)
+    ):
+        return np.full(len(designs.frame), -1)
+    same = pd.DataFrame({name: theirs[pairs[name]].astype(ours[name].dtype) for name in pairs})
+    places = {key: place for place, key in enumerate(Designs(same, None).keys.tolist())}
+    return np.array([places.get(key, -1) for key in Designs(ours, None).keys.tolist()])
+
+
+def studies_of(client: Routes, responses: Sequence[str]) -> list[Study]:
+    """The frozen ones that measure any of these."""
+    wanted = set(map(normalised, responses))
+    return [
+        study
+        for study in cast(list[Study], list(client.items("studies")))
+        if study["state"] != "open"
+        and wanted
+        & {normalised(name) for name in (study["response"], *(target["response"] for target in study["targets"]))}
+    ]
+
+
+def _comparable(designs: Designs, columns: Sequence[str]) -> list[str]:
+    """The features by which a table of these columns can be compared with `designs`, if there are any."""
+    if set(designs.frame) <= set(columns):
+        return list(designs.frame)
+    return [designs.design["column"]] if designs.design and designs.design["column"] in columns else []
