@@ -14,7 +14,7 @@ POELWIJK_SITES = [f"x{site}" for site in range(1, 14)]
 @cache
 def frame(name):
     folder = os.environ.get("TILTCERT_DATA") or sys.exit("Set TILTCERT_DATA: see docs/validity.md.")
-    return pd.read_csv(Path(folder) / f"{name}.csv.gz", dtype={"genotype": str}, keep_default_na=False)
+    return pd.read_csv(Path(folder) / f"{name}.csv.gz", dtype={"genotype": str}, keep_default_na=False, na_values=[""])
 
 
 @cache

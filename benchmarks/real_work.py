@@ -112,14 +112,18 @@ def _features(data, rows):
     if data == "avgfp":
         variants = datasets.frame(data)["variant"].iloc[rows].str.split(",")
         return DictVectorizer(sparse=False).fit_transform([{each[1:-1]: 1 for each in row} for row in variants])
-    return _fingerprints(data)[rows] if data.startswith("chembl") else datasets.arrays(data)[0][rows]
+    return _fingerprints_of(data)[rows] if data.startswith("chembl") else datasets.arrays(data)[0][rows]
 
 
 @cache
-def _fingerprints(data):
+def _fingerprints_of(data):
+    return fingerprints(datasets.frame(data)["canonical_smiles"])
+
+
+def fingerprints(smiles):
     from rdkit import Chem
     from rdkit.Chem import rdFingerprintGenerator
 
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=256)
-    molecules = map(Chem.MolFromSmiles, datasets.frame(data)["canonical_smiles"])
+    molecules = map(Chem.MolFromSmiles, smiles)
     return np.array([morgan.GetCountFingerprintAsNumPy(molecule) for molecule in molecules], float)

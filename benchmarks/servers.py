@@ -70,6 +70,13 @@ def tiltcert(*, home=None, workers=1, port=None, **settings):
 
 
 @contextmanager
+def scratch_client():
+    """The service inside this process, with a home that is then thrown away."""
+    with TemporaryDirectory(prefix="tiltcert-") as home, Client.local(home) as client:
+        yield client
+
+
+@contextmanager
 def peak_memory(process):
     """A function that gives the most that the process and its workers held during the block, in MB."""
     import psutil
