@@ -8,18 +8,20 @@ Run under another scikit-learn, this writes that version's files for `test_model
 import io
 import warnings
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import sklearn
-from scipy.stats import loguniform
+from scipy.special import exp10
+from scipy.stats import loguniform, randint
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, f_regression
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
@@ -64,6 +66,7 @@ def zoo():
     histogram = {"max_iter": 6, "min_samples_leaf": 3, "random_state": 0}
     kernel = kernels.ConstantKernel() * kernels.Matern([1, 1, 1]) + kernels.DotProduct() ** 2 + kernels.WhiteKernel()
     search = {"cv": KFold(2), "scoring": "neg_mean_absolute_error"}
+    members = [("line", pipe(scale(), ridge())), ("trees", ensemble.RandomForestRegressor(**few))]
     numbers = {
         **{name: getattr(linear_model, name)() for name in LINEAR.split()},
         "boosting": ensemble.GradientBoostingRegressor(**few),
@@ -90,6 +93,16 @@ def zoo():
         "grid-search": GridSearchCV(pipe(scale(), ridge()), {"ridge__alpha": [0.1, 1]}, **search),
         "random-search": RandomizedSearchCV(ridge(), {"alpha": loguniform(0.1, 9)}, n_iter=2, **search),
         "log-target": TransformedTargetRegressor(ridge(), func=np.log1p, inverse_func=np.expm1),
+        "log10-target": TransformedTargetRegressor(ridge(), func=np.log10, inverse_func=exp10),
+        "log10-target-by-power": TransformedTargetRegressor(ridge(), func=np.log10, inverse_func=partial(np.power, 10)),
+        "random-integers": RandomizedSearchCV(
+            tree.DecisionTreeRegressor(), {"max_depth": randint(2, 5)}, n_iter=2, **search
+        ),
+        "voting": ensemble.VotingRegressor(members, weights=[1, 3]),
+        "stacking": ensemble.StackingRegressor(members, passthrough=True),
+        "bagging": ensemble.BaggingRegressor(ridge(), 3, max_features=2, random_state=0),
+        "selected-by-lasso": pipe(SelectFromModel(linear_model.Lasso(0.2)), ridge()),
+        "selected-by-forest": pipe(SelectFromModel(ensemble.RandomForestRegressor(**few), threshold="median"), ridge()),
         "scaled-target": TransformedTargetRegressor(
             pipe(scale(), GaussianProcessRegressor(alpha=0.1)), transformer=scale()
         ),
@@ -112,6 +125,7 @@ def zoo():
         "histogram-poisson": ensemble.HistGradientBoostingRegressor(loss="poisson", early_stopping=True, **histogram),
         "histogram-gamma": ensemble.HistGradientBoostingRegressor(loss="gamma", categorical_features=[2], **histogram),
         "median-imputer": pipe(SimpleImputer(strategy="median"), scale(), ridge()).set_output(transform="pandas"),
+        "pandas-missing": pipe(SimpleImputer(missing_values=pd.NA), ridge()),
         "knn-imputer": pipe(KNNImputer(), ridge()),
     }
     infrequent = preprocessing.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=6)

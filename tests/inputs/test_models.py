@@ -70,7 +70,7 @@ def test_boosting_libraries(library, form):
     assert served(dumped(model), frame)[0].tolist() == model.predict(as_fitted(frame)).tolist()
 
 
-@pytest.mark.parametrize("compress", [0, 3, "gzip", "bz2", "lzma", "xz", "plain pickle", "pickle 5"])
+@pytest.mark.parametrize("compress", [0, 3, "gzip", "bz2", "lzma", "xz", "lz4", "plain pickle", "pickle 5"])
 def test_compressed_or_not(compress):
     model, (frame, _) = fitted(*zoo()["forest"]), table("gaps", seed=1)
     protocols = {"plain pickle": 4, "pickle 5": 5}

@@ -53,6 +53,12 @@ def read_pickle(data: bytes) -> Any:
     return _Reader(io.BytesIO(data)).load()
 
 
+def _is_ordinary_call(callee: str, arguments: Any) -> bool:
+    if callee == "builtins.getattr":  # a discrete distribution of a random search keeps its own bound methods
+        return isinstance(arguments[0], Saved) and arguments[0].of.package == "scipy"
+    return callee in _MADE_AT_ONCE or bool(_RECORDED_CALLS.fullmatch(callee))
+
+
 class _Memo(dict[int, Any]):
     """A pickle remembers an array before it describes it; later references must get the finished one."""
 
@@ -79,8 +85,8 @@ class _Reader(pickle._Unpickler):
         return Name.checked(module, name)
 
     def _call(self) -> None:
-        callee = self.stack[-2]
-        if isinstance(callee, Name) and str(callee) not in _MADE_AT_ONCE and not _RECORDED_CALLS.fullmatch(str(callee)):
+        callee, arguments = self.stack[-2:]
+        if isinstance(callee, Name) and not _is_ordinary_call(str(callee), arguments):
             raise unsupported(f"The file asks to call {callee}, which the service will not run.")
         self._new()
 

@@ -10,7 +10,7 @@ from tiltcert.surrogates.loaded import invalid, unsupported
 _KNOWN_PACKAGES = {"sklearn", "_loss", "numpy", "scipy", "pandas", "pyarrow", "joblib", "xgboost", "lightgbm"}
 _KNOWN_BUILTINS = {
     *(f"builtins.{name}" for name in ("bool", "int", "float", "complex", "str", "object", "list", "dict")),
-    *(f"builtins.{name}" for name in ("set", "frozenset", "slice", "range", "bytes", "bytearray")),
+    *(f"builtins.{name}" for name in ("set", "frozenset", "slice", "range", "bytes", "bytearray", "getattr")),
     "_codecs.encode",
     "collections.OrderedDict",
     "collections.defaultdict",
