@@ -159,8 +159,9 @@ def test_a_postgres_crash_gives_503_and_the_service_recovers_by_itself(tmp_path)
         load.assert_all_kept(tmp_path, cluster.url())
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_a_full_disk_gives_503_and_the_service_recovers_by_itself(kind, tmp_path):
+@contextmanager
+def full_disk_server(kind, tmp_path):
+    """A server with 24 MB for its database, that database's URL, and a function that fills the disk."""
     with ExitStack() as stack:
         home, url = tmp_path / "home", None
         if kind == "sqlite":
@@ -174,21 +175,27 @@ def test_a_full_disk_gives_503_and_the_service_recovers_by_itself(kind, tmp_path
                 connection.execute(f"CREATE TABLESPACE small LOCATION '{disk}/tables'")
                 connection.execute("CREATE DATABASE small TABLESPACE small")
             url = cluster.url("small")
-        server = stack.enter_context(servers.tiltcert(home=home, database_url=url))
+        yield stack.enter_context(servers.tiltcert(home=home, database_url=url)), url, fill
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_full_disk_gives_503_and_the_service_recovers_by_itself(kind, tmp_path):
+    with full_disk_server(kind, tmp_path) as (server, url, fill):
         with server.client() as client, Load(study_of_scores(client, range(1, 20)), server) as load:
             load.acknowledge(20)
             filler = fill()
             wait_until(lambda: len(load.refusals) > 20)
+            wait_until(lambda: httpx.get(f"{server.url}/ready").status_code == 503)
             filler.unlink()
             load.acknowledge(100)
         load.assert_refusals_say_retry()
-        load.assert_all_kept(home, url)
+        load.assert_all_kept(server.home, url)
 
 
 def test_two_replicas_act_as_one_service(database, tmp_path):
     """On Postgres they share only the database and the signing key. On SQLite they share a home."""
     homes = [tmp_path / "a", tmp_path / ("b" if database else "a")]
-    settings = {"database_url": database, "admin_key": unique(), "signing_key_file": tmp_path / "key.pem"}
+    settings = {"database_url": database, "admin_key": unique("admin-key"), "signing_key_file": tmp_path / "key.pem"}
     with ExitStack() as stack, ThreadPoolExecutor(16) as pool:
         replicas = list(pool.map(lambda home: stack.enter_context(servers.tiltcert(home=home, **settings)), homes))
         one, other = clients = [stack.enter_context(replica.client()) for replica in replicas]

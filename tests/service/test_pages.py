@@ -1,12 +1,19 @@
 """The reports and pages, in headless Chromium."""
 
 import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
 
+import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
+from benchmarks.servers import free_port
+from tests.operations.test_faults import wait_until
 from tests.service.test_design_problems import problem
-from tests.support import Lab, require, unique
+from tests.support import Lab, refused, require, study_of_scores, unique
+from tiltcert import Client
 
 HOSTILE = "<img src=x onerror=alert(1)>$\\frac{$ {{7*7}}"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -128,3 +135,124 @@ def test_a_signed_in_browser_reads_but_cannot_change_anything(page, server, clie
     assert page.goto(server.url).status == 200
     client.revoke_key(key)
     assert page.goto(server.url).status == 401
+
+
+def test_a_design_report_keeps_its_own_sweep_and_its_sets_on_a_phone_and_on_paper(page, server, client, tmp_path):
+    made = problem(client)[0]
+    client.tradeoff(made, [0, 1], 10, threshold=0)
+    client.tradeoff(made, [0, 1, 2], 10, threshold=0, alpha=0.3)
+    certificate = client.propose(made, 1, 8, threshold=0)
+    client.tradeoff(made, [0, 1, 2, 3], 10, threshold=0)
+    open_report(page, client, certificate, tmp_path)
+    assert page.locator("table").last.locator("tbody tr").count() == 2
+    # A4 less margins of an inch is 602 px wide.
+    for medium, width in (("screen", 390), ("print", 602)):
+        page.emulate_media(media=medium)
+        page.set_viewport_size({"width": width, "height": 800})
+        box = page.get_by_role("columnheader", name="Confidence set").first.bounding_box()
+        assert 0 < box["x"] < box["x"] + box["width"] <= width
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.emulate_media(media="screen")
+    sign_in(page, server)
+    page.goto(f"{server.url}/ui/design-problems/{made['id']}")
+    assert page.locator("#sweep tbody tr").count() == 4
+
+
+def test_a_certificate_that_no_longer_stands_says_so_everywhere(page, server, client, tmp_path):
+    study = Lab().calibrated(client)
+    certificate = client.certify(study, 50, wells=9)
+    client.correct(study, "h7", 1, "Misread.")
+    sign_in(page, server)
+    page.goto(f"{server.url}/certificates/{certificate['id']}?format=html")
+    page.get_by_role("link", name="newer certificates").click()
+    assert "Superseded" in page.inner_text("table >> nth=-1")
+    page.get_by_role("link", name="Its audit trail").click()
+    assert "row h7: Misread." in page.inner_text("main")
+    assert client.export(certificate, "order").splitlines()[1].endswith(b",superseded")
+
+    client.withdraw(study, "Drift.")
+    open_report(page, client, certificate, tmp_path)
+    assert (page.inner_text("h1")[:9], page.locator(".good, #order").count()) == ("Withdrawn", 0)
+    assert client.export(certificate, "csv").splitlines()[1].endswith(b",withdrawn")
+    with refused("study-withdrawn"):
+        client.export(certificate, "order")
+    with refused("study-withdrawn"):
+        client.freeze(client.withdraw(Lab().open(client), "Wrong plate."), held_out=True)
+
+
+def test_large_values_keep_the_digits_that_tell_them_apart(page, client, tmp_path):
+    study = study_of_scores(client, [0.0] * 19)
+    open_report(page, client, client.certify(study, 1550, [{"mu": 1550.3}, {"mu": 1549.8}]), tmp_path)
+    assert [
+        float(cell.replace(",", "")) for cell in page.locator("td:nth-child(3)").all_inner_texts()
+    ] == pytest.approx([1550.3, 1549.8], abs=0.011)
+
+
+def test_studies_can_be_searched_and_the_trail_paged_both_ways(page, server, client):
+    owner = unique("Bench")
+    with Client(server.url, client.create_key(owner, "scientist")["key"]) as scientist:
+        scientist.certify(study := Lab().calibrated(scientist), 50)
+    Lab().open(client)
+    page.set_viewport_size({"width": 390, "height": 800})
+    sign_in(page, server)
+    page.fill("input[type=search]", owner.lower())
+    page.get_by_role("button", name="Search").click()
+    assert page.locator("td:visible").all_inner_texts() == [study["name"], "calibrated", owner, "1"]
+
+    page.goto(f"{server.url}/ui/audit?limit=2&study={study['id']}")
+    newest = page.locator("td:first-child").all_inner_texts()
+    page.get_by_role("link", name="Older").click()
+    page.get_by_role("link", name="Newer").click()
+    assert page.locator("td:first-child").all_inner_texts()[:2] == newest
+
+
+def test_the_api_pages_work_as_offered_and_stay_on_the_server(page, server):
+    reached = []
+    page.route(
+        lambda url: not url.startswith(server.url), lambda route: (reached.append(route.request.url), route.abort())
+    )
+    page.goto(f"{server.url}/redoc")
+    page.wait_for_selector("text=Which model-proposed designs")
+    page.goto(f"{server.url}/docs")
+    page.locator(".opblock-summary-path[data-path='/certify']").click()
+    page.get_by_role("button", name="Try it out").click()
+    with page.expect_request("**/certify*") as sent:
+        page.get_by_role("button", name="Execute").click()
+    assert (sent.value.url, reached) == (f"{server.url}/certify", [])
+
+
+def test_a_shared_link_survives_sign_in_behind_the_documented_proxy(browser, server, client, tmp_path):
+    require(shutil.which("nginx") and shutil.which("openssl"), "nginx and openssl are not both on PATH")
+    port, certificate = free_port(), client.certify(Lab().calibrated(client), 50)
+    keys = ["-keyout", tmp_path / "tiltcert.key", "-out", tmp_path / "tiltcert.crt"]
+    subprocess.run(
+        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", *keys],
+        check=True,
+        capture_output=True,
+    )
+    site = (Path(__file__).parents[2] / "docs/operations.md").read_text().split("```nginx")[1].split("```")[0]
+    site = (
+        site.replace("443", f"127.0.0.1:{port}")
+        .replace("/etc/ssl", str(tmp_path))
+        .replace("http://127.0.0.1:8000", server.url)
+    )
+    (tmp_path / "nginx.conf").write_text(f"daemon off; pid nginx.pid; events {{}} http {{ access_log off; {site} }}")
+    with (
+        subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx,
+        ExitStack() as stack,
+    ):
+        stack.callback(nginx.terminate)
+        wait_until((tmp_path / "nginx.pid").exists)
+        page = stack.enter_context(browser.new_context(ignore_https_errors=True)).new_page()
+        assert page.goto(f"https://127.0.0.1:{port}/ui/sign-in").status == 401
+        page.goto(f"https://127.0.0.1:{port}/certificates/{certificate['id']}?format=html&utm_source=mail")
+        for key in ("wrong", server.key):
+            page.fill("input[name=key]", key)
+            page.click("button")
+        assert certificate["id"] in page.inner_text("main")
+        assert page.context.cookies()[0]["secure"]
+        page.get_by_role("link", name=certificate["study"]).click()
+        page.get_by_role("button", name="Sign out").click()
+        assert "Sign in" in page.inner_text("h1")
+    reply = httpx.post(f"{server.url}/ui/sign-in", data={"key": server.key, "next": "//elsewhere.invalid"})
+    assert reply.headers["location"] == "/"

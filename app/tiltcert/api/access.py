@@ -1,14 +1,18 @@
 """Who may call a route, and how much they may send. Both are settled before the body is read."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
-from starlette.types import Message, Receive
+from starlette.types import Message
 
 from tiltcert import store
+from tiltcert.api import budget
+from tiltcert.api.html import is_from_a_browser
 from tiltcert.certificates import issuing
 from tiltcert.core import limits
 from tiltcert.core.errors import TiltcertError, quoted
@@ -36,8 +40,16 @@ class GuardedRoute(APIRoute):
         role = extra.get("x-role", "reader" if self.methods == {"GET"} else "scientist")
         takes_json = self.body_field is not None
 
+        models: list[Any] = [field.field_info.annotation for field in self.dependant.query_params]
+        parameters = {name for model in models for name in model.model_fields}
+
         async def guarded(request: Request) -> Response:
             await admit(request, role)
+            if request.method == "GET" and is_from_a_browser(request):
+                # Mail and chat programs add their own parameters to a link.
+                kept = [pair for pair in request.query_params.multi_items() if pair[0] in parameters]
+                request.scope["query_string"] = urlencode(kept).encode()
+                request = Request(request.scope, request.receive)
             if request.scope["query_string"] and not self.dependant.query_params:
                 raise TiltcertError("invalid-request", f"This route takes no {quoted(list(request.query_params))}.")
             if takes_json:
@@ -61,25 +73,31 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 def within(request: Request, limit: int) -> Request:
-    """The same request, with a body that ends in `too-large` once it passes `limit`."""
+    """The same request. Its body waits its turn if it is large, and is refused if it passes `limit` or stalls."""
     declared = request.headers.get("content-length", "")
-    if not declared.isdecimal():
-        return Request(request.scope, _counted(request.receive, limit))
-    limits.require_at_most(int(declared), limit, "bytes in this request's body")
-    return request
-
-
-def _counted(receive: Receive, limit: int) -> Receive:
+    expected = int(declared) if declared.isdecimal() else 0
+    limits.require_at_most(expected, limit, "bytes in this request's body")
     size = 0
+    is_whole = False
 
-    async def counting() -> Message:
-        nonlocal size
-        message = await receive()
+    async def receive() -> Message:
+        nonlocal size, is_whole
+        if is_whole:  # then this only waits for the client to go
+            return await request.receive()
+        await budget.take_bytes(request, expected)
+        if size >= limits.SMALL_BYTES:
+            await budget.half(request)
+        try:
+            async with asyncio.timeout(limits.STALLED_BODY_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            raise TiltcertError("invalid-request", "The body stopped arriving. Send the request again.") from None
+        is_whole = not message.get("more_body")
         size += len(message.get("body", b""))
         limits.require_at_most(size, limit, "bytes in this request's body")
         return message
 
-    return counting
+    return Request(request.scope, receive)
 
 
 async def _authenticate(request: Request) -> ApiKey:

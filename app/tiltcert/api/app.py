@@ -8,10 +8,22 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from tiltcert import __version__
-from tiltcert.api import errors
+from tiltcert.api import budget, errors
 from tiltcert.api.certify_queue import CertifyQueue
-from tiltcert.api.routes import audit, certificates, certify, design_problems, keys, pages, service, studies, surrogates
+from tiltcert.api.routes import (
+    audit,
+    certificates,
+    certify,
+    design_problems,
+    keys,
+    pages,
+    service,
+    sign_in,
+    studies,
+    surrogates,
+)
 from tiltcert.api.telemetry import Telemetry
+from tiltcert.core import limits
 from tiltcert.schema import replies
 from tiltcert.store import Store
 
@@ -33,17 +45,25 @@ def create_app(store: Store) -> FastAPI:
         store.close()
 
     app = FastAPIOffline(
-        title="tiltcert", version=__version__, description=_DESCRIPTION, lifespan=lifespan, telemetry=_NO_TELEMETRY
+        title="tiltcert",
+        version=__version__,
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry=_NO_TELEMETRY,
     )
     app.state.store = store
     app.state.certify_queue = CertifyQueue(store)
+    app.state.byte_budget = budget.Budget(limits.BYTES_AT_ONCE, "large requests")
+    app.state.job_budget = budget.Budget(limits.DESIGN_JOBS_AT_ONCE, "design jobs")
     refusals: dict[int | str, dict[str, Any]] = {"default": {"model": replies.Error, "description": "A problem"}}
     for module in (certify, surrogates, studies, certificates, design_problems, audit, keys, service, pages):
         app.include_router(module.router, responses=refusals)
     app.include_router(service.public, responses=refusals)
-    app.include_router(pages.public)
+    app.include_router(sign_in.public)
     errors.install(app)
     app.add_middleware(certify.Dispatch)
+    app.add_middleware(budget.GivingBack)
     app.add_middleware(Telemetry)
     _document_keys(app)
     return app

@@ -10,13 +10,21 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tiltcert.api.html import html
+from tiltcert.api.html import html, is_from_a_browser
 from tiltcert.core.errors import TiltcertError
 from tiltcert.reports.templates import render
 from tiltcert.schema.fields import described
 from tiltcert.store.database import OUTAGES
 
-EXPECTED = (TiltcertError, RequestValidationError, ValidationError, HTTPException, ClientDisconnect, *OUTAGES)
+EXPECTED = (
+    TiltcertError,
+    RequestValidationError,
+    ValidationError,
+    HTTPException,
+    ClientDisconnect,
+    MemoryError,
+    *OUTAGES,
+)
 _HEADERS = {"unauthorized": {"WWW-Authenticate": "Bearer"}, "unavailable": {"Retry-After": "1"}}
 
 log = logging.getLogger("tiltcert")
@@ -37,6 +45,8 @@ def translated(error: Exception) -> TiltcertError:
         return TiltcertError(code, f"{error.detail.rstrip('.')}. The routes are listed at /docs.")
     if isinstance(error, ClientDisconnect):
         return TiltcertError("invalid-request", "The body was cut off.")
+    if isinstance(error, MemoryError):
+        return TiltcertError("unavailable", "The server ran out of memory. Try again, or send less at once.")
     log.warning(
         "database unavailable",
         extra={"fields": {"cause": str(getattr(error, "orig", error)).partition("\n")[0]}},
@@ -57,7 +67,10 @@ def problem(error: TiltcertError, headers: Mapping[str, str] | None = None) -> R
 async def handle(request: Request, error: Exception) -> Response:
     known = translated(error)
     request.scope["code"] = known.code
-    if "text/html" in request.headers.get("accept", ""):
+    if is_from_a_browser(request):
+        asked_for = request.scope.get("next") or request.url.path + f"?{request.url.query}" * bool(request.url.query)
         template = "sign_in.html" if known.code == "unauthorized" else "problem.html"
-        return html(render(template, problem=known, refused=request.method == "POST"), known.status or 500)
+        return html(
+            render(template, problem=known, next=asked_for, refused=request.method == "POST"), known.status or 500
+        )
     return problem(known, getattr(error, "headers", None))

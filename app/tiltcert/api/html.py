@@ -1,6 +1,6 @@
 """A page as a reply."""
 
-from fastapi import Response
+from fastapi import Request, Response
 
 # The pages need no script at all, so none can run, whatever a name or an id holds.
 _HEADERS = {
@@ -12,3 +12,7 @@ _HEADERS = {
 
 def html(content: str, status: int = 200) -> Response:
     return Response(content, status, _HEADERS, "text/html")
+
+
+def is_from_a_browser(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")

@@ -2,12 +2,14 @@
 
 import gc
 import logging
+import multiprocessing
 import os
+import signal
 import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from tempfile import TemporaryDirectory
 
@@ -34,9 +36,9 @@ def serve(host: str, port: int, workers: int) -> None:
     # First in this process, so that a wrong schema or signing key is one clear message and not a restart loop.
     with closing(Store(Settings())) as store:
         store.prepare()
-    with TemporaryDirectory(prefix="tiltcert-metrics-") as metrics:
+    with ExitStack() as stack:
         if workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="tiltcert-metrics-"))
         uvicorn.run(
             f"{__name__}:worker",
             factory=True,
@@ -47,10 +49,14 @@ def serve(host: str, port: int, workers: int) -> None:
             server_header=False,
             proxy_headers=False,
             log_config=_LOGGING,
+            timeout_graceful_shutdown=100,
+            # A worker that is starting on a busy machine does not answer within uvicorn's usual 5 s.
+            timeout_worker_healthcheck=300,
         )
 
 
 def worker() -> FastAPI:
+    threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
     store = Store(Settings())
     store.prepare()
     app = create_app(store)
@@ -64,6 +70,13 @@ def worker() -> FastAPI:
     # A single request takes the GIL back many times, and by default waits 5 ms each time behind a large batch.
     sys.setswitchinterval(0.0001)
     return app
+
+
+def _stop_with_the_supervisor() -> None:
+    """Or a worker would outlive one that was killed, and keep its port."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 @contextmanager

@@ -52,7 +52,9 @@ class Telemetry:
             return
         started = time.perf_counter()
         status = 0
-        given = dict(scope["headers"]).get(b"x-request-id", b"")
+        headers = dict(scope["headers"])
+        scope["forwarded_for"] = headers.get(b"x-forwarded-for", b"")[:200].decode("latin1") or None
+        given = headers.get(b"x-request-id", b"")
         request_id = given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode()
 
         async def send_with_id(message: Message) -> None:
@@ -98,6 +100,9 @@ def _record(scope: Scope, request_id: str, status: int, seconds: float) -> None:
         "status": status,
         "code": scope.get("code"),
         "key_id": key and key.id,
+        "object": scope.get("object") or next(iter(scope.get("path_params", {}).values()), None),
+        "client": scope["client"] and scope["client"][0],
+        "forwarded_for": scope["forwarded_for"],
         "ms": round(1000 * seconds, 2),
     }
     if log.isEnabledFor(logging.INFO):

@@ -45,12 +45,16 @@ def store() -> Iterator["Store"]:
     with reachable_database(), closing(Store(settings)) as opened:
         if not sa.inspect(opened.engine).has_table("head"):
             raise TiltcertError("misconfigured", "The database holds no tiltcert tables. `tiltcert serve` makes them.")
+        opened.require_own_home()
         yield opened
 
 
 def _require_database(settings: "Settings") -> None:
     """A mistyped home must not become a new one, with keys of its own."""
+    from tiltcert.store import home
+
     if not settings.database_url and not settings.sqlite_file.exists():
+        home.require_own(settings, None)
         why = f"There is no database in {settings.home}. Set TILTCERT_HOME, or run `tiltcert serve` to make one."
         raise TiltcertError("misconfigured", why)
 
@@ -61,5 +65,6 @@ def reachable_database() -> Iterator[None]:
 
     try:
         yield
-    except sa.exc.DatabaseError as error:
-        raise TiltcertError("unavailable", f"The database cannot be used: {str(error.orig).splitlines()[0]}") from error
+    except (sa.exc.DatabaseError, sa.exc.TimeoutError) as error:
+        cause = str(getattr(error, "orig", error)).splitlines()[0]
+        raise TiltcertError("unavailable", f"The database cannot be used: {cause}") from error

@@ -28,7 +28,7 @@ def verify_trail(
         typer.Argument(exists=True, dir_okay=False, help="From GET /audit/export. By default, the database."),
     ] = None,
     against: Annotated[
-        list[Path] | None, flags.file("A kept certificate, which shows a cut-off trail. Repeatable.")
+        list[Path] | None, flags.file("A kept certificate or receipt, which shows a cut-off trail. Repeatable.")
     ] = None,
 ) -> None:
     """Check the trail and, in a database, everything stored. Exits with 0 only if all of it is intact."""
@@ -46,6 +46,13 @@ def verify_trail(
     terminal.say(f"Verified: {events:,} events are intact{'' if export else ', with every stored record'}.")
     if not kept:
         terminal.say("A trail that was cut off or rolled back shows only --against a certificate kept elsewhere.")
+
+
+@audit.command()
+def receipt() -> None:
+    """Print a signed receipt for everything done so far. Keep one after a revocation or a withdrawal."""
+    with connection.client() as client:
+        print(client.trail_receipt().decode())
 
 
 def replay(certificate: Annotated[str, typer.Argument(help="A certificate's id.")]) -> None:

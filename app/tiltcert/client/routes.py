@@ -264,9 +264,9 @@ class Routes:
         """Yields all of `surrogates`, `studies`, `design-problems`, `certificates` or `audit`, oldest first."""
         return self._pages(f"/{collection}", {"study": study and _id(study)})
 
-    def create_key(self, name: str, role: str) -> replies.NewApiKey:
+    def create_key(self, name: str, role: str, *, days: float | None = None) -> replies.NewApiKey:
         """Makes an API key. The reply is the only time that it is shown."""
-        return self._call("POST", "/keys", json={"name": name, "role": role}, repeatable=False)
+        return self._call("POST", "/keys", json={"name": name, "role": role, "days": days}, repeatable=False)
 
     def keys(self) -> list[replies.ApiKey]:
         """Lists the API keys, revoked ones too."""
@@ -275,6 +275,10 @@ class Routes:
     def revoke_key(self, key: Reference) -> None:
         """Revokes an API key, unless it is the last admin key."""
         self._transport.send("DELETE", _path("keys", key))
+
+    def trail_receipt(self) -> bytes:
+        """Returns a signed receipt for everything done so far. Keep one after a revocation or a withdrawal."""
+        return self._transport.send("GET", "/audit/receipt")
 
     def public_key(self, id: str | None = None) -> bytes:
         """Returns the PEM that verifies receipts: the current one, or the one that a receipt's `key_id` names."""

@@ -17,14 +17,14 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 Progress = Callable[[int, int], None]
 
 _RETRIED = (502, 503, 504)
-_THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
+_THIS_MACHINE = ("127.0.0.1", "localhost", "::1", "0.0.0.0")
 
 
 class Transport:
     def __init__(self, url: str | None, api_key: str | None, http: httpx.Client | None, retries: int) -> None:
         self._retries = retries
         self.resources = ExitStack()  # closed with it
-        self._http = http or self.resources.enter_context(httpx.Client(timeout=httpx.Timeout(1800, connect=10)))
+        self._http = http or self.resources.enter_context(_own_client())
         self._url = (url or str(self._http.base_url) or os.environ.get("TILTCERT_URL") or DEFAULT_URL).rstrip("/")
         brings_key = not {"authorization", "x-api-key"}.isdisjoint(self._http.headers)
         key = api_key or (None if brings_key else os.environ.get("TILTCERT_API_KEY") or self._home_key())
@@ -89,6 +89,14 @@ class Transport:
     def _home_key(self) -> str | None:
         # It is this machine's admin key, so it is not offered to any other.
         return paths.admin_key(paths.home()) if httpx.URL(self._url).host in _THIS_MACHINE else None
+
+
+def _own_client() -> httpx.Client:
+    """A proxy that the environment names is not used for this machine: it would be sent the key, and in the clear."""
+    direct: dict[str, httpx.BaseTransport | None] = {
+        f"all://[{host}]" if ":" in host else f"all://{host}": None for host in _THIS_MACHINE
+    }
+    return httpx.Client(timeout=httpx.Timeout(1800, connect=10), mounts=direct)
 
 
 class _Pieces:

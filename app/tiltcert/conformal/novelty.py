@@ -1,9 +1,9 @@
 """Novelty: one minus the Tanimoto similarity of a design to its nearest neighbour outside its fold."""
 
-import numba
 import numpy as np
 
 from tiltcert.numerics.arrays import Floats, Integers, Singles, blocks
+from tiltcert.numerics.compiled import compiled
 
 # Keeps squares within single precision. A design this far outside [0, 1] has novelty 1 either way.
 _FARTHEST = 1e12
@@ -31,10 +31,8 @@ class Neighbours:
         return 1 - similarity
 
 
-@numba.njit(  # type: ignore[untyped-decorator]
+@compiled(
     "void(f8[:, ::1], i8[::1], i8[::1], f8[:, ::1], f4[:, ::1], f4[::1], f8[::1])",
-    cache=True,
-    nogil=True,
     error_model="numpy",
     fastmath={"reassoc"},
 )

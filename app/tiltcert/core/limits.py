@@ -10,6 +10,13 @@ COLUMNS = 20_000
 CELLS = 200_000_000
 TARGETS = 20
 
+# In each worker. A request under SMALL_BYTES never waits, and any other waits for at most QUEUE_SECONDS.
+SMALL_BYTES = 2**20
+BYTES_AT_ONCE = 2**26
+DESIGN_JOBS_AT_ONCE = 2
+QUEUE_SECONDS = 120
+STALLED_BODY_SECONDS = 20
+
 # Leaves room to square, sum and divide any two inputs without overflow.
 MAGNITUDE = 1e100
 

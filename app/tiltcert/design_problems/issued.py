@@ -3,21 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tiltcert.answers.answer import Findings
 from tiltcert.certificates.certificate import FIRST_RULE, Certificate
 from tiltcert.certificates.evaluation import Coverage
 from tiltcert.design_problems.fitted import FittedProblem, widths
-from tiltcert.design_problems.jobs import TRADEOFF, finish
+from tiltcert.design_problems.jobs import finish, sweeps
 from tiltcert.design_problems.problem import DesignProblem
 from tiltcert.numerics.arrays import Floats
 from tiltcert.numerics.orientation import orient
 from tiltcert.schema.certificate import ProblemHeader
 from tiltcert.schema.design_problems import SetOptions
 from tiltcert.store import Store
-from tiltcert.store.reader import Paging
 from tiltcert.tables.measurements import Assay
 
 
@@ -52,8 +50,7 @@ class IssuedByProblem:
         yield Coverage(self._header["alpha"], np.array(covered), bounded, np.array(columns["certified"]))
 
     def tradeoff(self) -> list[dict[str, Any]]:
-        """The latest sweep on the same tables, if there is one."""
-        for row in self._store.read.latest(TRADEOFF, Paging(study=self._problem.id, newest_first=True)):
-            if (sweep := msgspec.json.decode(row.document))["problem_version"] == self._problem.version:
-                return list(sweep["results"])
-        return []
+        """The last sweep before it, on the same tables and with the same settings, if there is one."""
+        settings = SetOptions.picked_from(self._header)
+        earlier = sweeps(self._store, self._problem, before=self.certificate.receipt.sequence)
+        return next((list(sweep["results"]) for sweep in earlier if SetOptions.picked_from(sweep) == settings), [])

@@ -1,7 +1,7 @@
 """Long work on a design problem. A job is checked when it is made, and reports its progress as it runs."""
 
 import secrets
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -20,6 +20,7 @@ from tiltcert.numerics.orientation import orient
 from tiltcert.schema.design_problems import IntervalsRequest, ProposeRequest, TradeoffRequest
 from tiltcert.store import Store
 from tiltcert.store.entries import Entry, Record, Version, new_id
+from tiltcert.store.reader import Paging
 
 TRADEOFF = "tradeoff"
 Result = TypeVar("Result", covariant=True)
@@ -135,6 +136,14 @@ def tradeoff(store: Store, problem: DesignProblem, request: TradeoffRequest, act
         return swept
 
     return Job(distinct, sweep())
+
+
+def sweeps(store: Store, problem: DesignProblem, before: int | None = None) -> Iterator[dict[str, Any]]:
+    """Those on this version's tables, newest first. `before` is a place in the trail."""
+    while rows := store.read.latest(TRADEOFF, Paging(cursor=before, study=problem.id, newest_first=True)):
+        swept = (msgspec.json.decode(row.document) for row in rows)
+        yield from (sweep for sweep in swept if sweep["problem_version"] == problem.version)
+        before = rows[-1].cursor
 
 
 def finish(steps: Generator[None, None, Result]) -> Result:

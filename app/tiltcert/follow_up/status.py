@@ -2,6 +2,7 @@
 
 import msgspec
 
+from tiltcert.answers.answer import Fields
 from tiltcert.certificates.certificate import stored_row
 from tiltcert.core.errors import TiltcertError
 from tiltcert.design_problems.problem import DesignProblem
@@ -12,14 +13,19 @@ from tiltcert.studies.study import Study
 
 def status(store: Store, id: str) -> Status:
     row = stored_row(store, id, with_payload=False)
-    provenance = msgspec.json.decode(row.document)["provenance"]
-    if study := Study.find(store, row.study):
-        if study.withdrawn:
-            return {"status": "withdrawn", "reason": study.withdrawn}
-        if study.revision > provenance["revision"]:
-            return {"status": "superseded", "reason": f"A response was corrected: {study.last_correction}"}
-    elif any(table.blob != provenance[part] for part, table in DesignProblem.get(store, row.study).tables.items()):
-        return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
+    subject = Study.find(store, row.study) or DesignProblem.get(store, row.study)
+    return standing(subject, msgspec.json.decode(row.document))
+
+
+def standing(subject: Study | DesignProblem, header: Fields) -> Status:
+    provenance = header["provenance"]
+    if isinstance(subject, DesignProblem):
+        if any(table.blob != provenance[part] for part, table in subject.tables.items()):
+            return {"status": "superseded", "reason": "The library or the measurements have been replaced."}
+    elif subject.withdrawn:
+        return {"status": "withdrawn", "reason": subject.withdrawn}
+    elif subject.revision > provenance["revision"]:
+        return {"status": "superseded", "reason": f"A response was corrected: {subject.last_correction}"}
     return {"status": "current", "reason": None}
 
 

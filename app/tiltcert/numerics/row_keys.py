@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from tiltcert.numerics.arrays import Floats, Keys
+from tiltcert.numerics.compiled import compiled
 
 
 def row_keys(numbers: Floats | Keys, text: Sequence[Sequence[str | None]] = ()) -> Keys:
@@ -22,9 +23,7 @@ def row_keys(numbers: Floats | Keys, text: Sequence[Sequence[str | None]] = ()) 
     return keys
 
 
-@numba.njit(  # type: ignore[untyped-decorator]
-    numba.void(numba.types.Array(numba.uint64, 2, "C", readonly=True), numba.uint64[::1]), cache=True, nogil=True
-)
+@compiled(numba.void(numba.types.Array(numba.uint64, 2, "C", readonly=True), numba.uint64[::1]))
 def _absorb(cells: Keys, keys: Keys) -> None:
     # SplitMix64's finaliser after each cell. It is one-to-one, so rows that differ in one cell never collide.
     for row in range(len(cells)):

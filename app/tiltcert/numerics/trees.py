@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from tiltcert.numerics.arrays import Flags, Floats, Integers
+from tiltcert.numerics.compiled import compiled
 
 Indices = np.ndarray[Any, np.dtype[np.uint32]]
 
@@ -137,7 +138,7 @@ def _input(element: Any, dimensions: int) -> Any:
     return numba.types.Array(element, dimensions, "C", readonly=True)
 
 
-@numba.njit(  # type: ignore[untyped-decorator]
+@compiled(
     numba.void(
         _input(numba.float64, 2),
         numba.float64,
@@ -148,8 +149,6 @@ def _input(element: Any, dimensions: int) -> Any:
         _input(numba.boolean, 2),
         numba.float64[::1],
     ),
-    cache=True,
-    nogil=True,
 )
 def _walk(
     rows: Floats,

@@ -94,6 +94,8 @@ def open_certificate(document: bytes) -> tuple[Receipt, str]:
         # A LIMS may have written the sequence 41 as 41.0.
         fields = {k: int(v) if type(v) is float and v.is_integer() else v for k, v in header.pop("receipt").items()}
         receipt = msgspec.convert(fields, Receipt)
+        if "trail_as_of" in header:  # a receipt for the trail itself
+            return receipt, content_digest(header, b"")
         results = header.pop("results")
         if any(row.keys() != results[0].keys() for row in results):
             raise ValueError("its results differ in their fields")

@@ -37,7 +37,7 @@ class _Figures:
     """Writes a table's values with the same decimals: enough to tell them apart, and no fewer than the threshold's."""
 
     def __init__(self, values: Sequence[float | None], threshold: float | None) -> None:
-        known = [value for value in values if value is not None] or [1.0]
+        known = [value for value in (*values, threshold) if value is not None] or [1.0]
         spread = (max(known) - min(known)) or abs(known[0]) or 1
         largest = max(map(abs, known)) or 1
         place = max(math.floor(math.log10(spread)) + 1 - _DIGITS_OF_THE_SPREAD, math.floor(math.log10(largest)) - 11)

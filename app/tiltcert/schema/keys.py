@@ -11,3 +11,4 @@ class KeyRequest(Request):
 
     name: Label
     role: KeyRole = Field(description="Each role may do all that the ones before it may.")
+    days: float | None = Field(None, gt=0, le=36_500, description="It expires after this long. By default, never.")

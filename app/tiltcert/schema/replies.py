@@ -210,6 +210,7 @@ class ApiKey(TypedDict):
     prefix: str  # how the key starts, to tell which one a script holds
     created_at: str
     revoked_at: str | None
+    expires_at: str | None
 
 
 class NewApiKey(ApiKey):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from tiltcert.core import paths
 from tiltcert.core.errors import TiltcertError
 from tiltcert.core.settings import Settings
+from tiltcert.store import home
 
 # What a lost connection, a full disk or a lock that never came looks like.
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
@@ -18,11 +19,14 @@ _START_UP_LOCK = 0x74696C74
 
 
 def connect(settings: Settings) -> sa.Engine:
-    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     # hide_parameters keeps responses and key hashes out of error messages, and so out of logs.
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 36}
     if settings.database_url is None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise TiltcertError("misconfigured", f"SQLite 3.35 is needed, and Python has {sqlite3.sqlite_version}.")
         if not settings.sqlite_file.exists():  # opening and closing a file drops this process's locks on it
+            home.require_own(settings, None)
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             settings.sqlite_file.touch(0o600)
         url = sa.URL.create("sqlite", database=str(settings.sqlite_file))
         engine = sa.create_engine(url, connect_args={"timeout": 30}, **options)
@@ -34,7 +38,19 @@ def connect(settings: Settings) -> sa.Engine:
             "misconfigured", "TILTCERT_DATABASE_URL must start with postgresql://. Unset it for SQLite."
         )
     timeouts = {"connect_timeout": 5, "tcp_user_timeout": 30_000}
-    return sa.create_engine(f"postgresql+psycopg://{address}", connect_args=timeouts, pool_pre_ping=True, **options)
+    engine = sa.create_engine(f"postgresql+psycopg://{address}", connect_args=timeouts, pool_pre_ping=True, **options)
+    sa.event.listen(engine, "connect", _set_up_session, insert=True)
+    return engine
+
+
+def _set_up_session(connection: Any, _: object) -> None:
+    """Whatever the server's own defaults are. Any setting that waits for the disk is kept."""
+    connection.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"
+        "SET default_transaction_isolation = 'read committed';"
+        "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0"
+    )
+    connection.commit()
 
 
 @contextmanager

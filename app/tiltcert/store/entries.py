@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from tiltcert.receipts.signatures import Receipt
@@ -75,5 +75,5 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1_000_000:011x}{os.urandom(8).hex()}"
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat("T", "milliseconds")[:-6] + "Z"
+def now(plus_days: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(plus_days)).isoformat("T", "milliseconds")[:-6] + "Z"

@@ -5,6 +5,7 @@ import hmac
 import secrets
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import cast, get_args
 
 from pydantic import BaseModel
@@ -14,7 +15,7 @@ from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.core.settings import Settings
 from tiltcert.schema import replies
 from tiltcert.schema.vocabulary import KeyRole
-from tiltcert.store.entries import Entry, Record, Superseded, Version, claim, new_id, now
+from tiltcert.store.entries import Claimed, Entry, Record, Superseded, Version, claim, new_id, now
 from tiltcert.store.files import write_private
 from tiltcert.store.reader import Reader, Row
 from tiltcert.store.trail import Trail
@@ -22,6 +23,8 @@ from tiltcert.store.trail import Trail
 RANK: dict[str, int] = {role: rank for rank, role in enumerate(get_args(KeyRole))}
 
 _KIND = "api-key"
+_ENDED = "ended-session"
+_SHORTEST_CHOSEN_KEY = 16
 # How long another worker may go on accepting a revoked key.
 _TRUSTED_SECONDS = 0.8
 SESSION_SECONDS = 8 * 3600
@@ -34,6 +37,11 @@ class ApiKey(BaseModel):
     prefix: str
     created_at: str
     revoked_at: str | None = None
+    expires_at: str | None = None
+
+    @property
+    def is_valid(self) -> bool:
+        return not self.revoked_at and (self.expires_at is None or now() < self.expires_at)
 
     @property
     def actor(self) -> str:
@@ -66,7 +74,7 @@ class ApiKeys:
 
     def check(self, secret: str) -> ApiKey | None:
         expiry = time.monotonic() + _TRUSTED_SECONDS
-        if key := _unrevoked(self._read.claimant(claim(_KIND, secret))):
+        if key := _valid(self._read.claimant(claim(_KIND, secret))):
             self._recent[secret] = expiry, key
         else:
             self._recent.pop(secret, None)
@@ -76,7 +84,9 @@ class ApiKeys:
     def all(self) -> list[ApiKey]:
         return [ApiKey.model_validate_json(row.document) for row in self._read.latest(_KIND)]
 
-    def create(self, name: str, role: KeyRole, actor: str, secret: str | None = None) -> tuple[ApiKey, str]:
+    def create(
+        self, name: str, role: KeyRole, actor: str, secret: str | None = None, *, days: float | None = None
+    ) -> tuple[ApiKey, str]:
         secret = secret or _new_secret()
         # A key that someone chose may be short, and must not be given away by its prefix.
         prefix = secret[:7] if len(secret) >= 32 else ""
@@ -86,18 +96,20 @@ class ApiKeys:
             role=role,
             prefix=prefix,
             created_at=now(),
+            expires_at=now(days) if days else None,
             session_secret=_new_secret(),
         )
         record = Record(Version(_KIND, key.id, 1), key.model_dump_json().encode(), claim=claim(_KIND, secret))
-        self._trail.append(Entry("key-created", actor, None, {"key": key.id, "name": name, "role": role}, record))
+        details = {"key": key.id, "name": name, "role": role, "expires_at": key.expires_at}
+        self._trail.append(Entry("key-created", actor, None, details, record))
         return ApiKey(**key.model_dump()), secret
 
     def revoke(self, id: str, actor: str) -> None:
         if (row := self._read.record(_KIND, id)) is None:
             raise TiltcertError("not-found", f"There is no key {quoted([id])}. Give its id, from the list of keys.")
-        if (key := _unrevoked(row)) is None:
+        if (key := _StoredKey.model_validate_json(row.document)).revoked_at:
             return
-        admins = [other.id for other in self.all() if other.role == "admin" and not other.revoked_at and other.id != id]
+        admins = [other.id for other in self.all() if other.role == "admin" and other.is_valid and other.id != id]
         if not admins:
             raise TiltcertError("last-admin-key", "This is the last admin key. Make another before revoking it.")
         key.revoked_at = now()
@@ -113,34 +125,49 @@ class ApiKeys:
     def ensure_admin(self, settings: Settings) -> None:
         if self.all():
             return
-        if settings.admin_key:
-            secret = settings.admin_key.get_secret_value().strip()
-        else:
+        if not settings.admin_key:
             secret = _new_secret()
             write_private(paths.admin_key_file(settings.home), f"{secret}\n".encode())
+        elif len(secret := settings.admin_key.get_secret_value().strip()) < _SHORTEST_CHOSEN_KEY:
+            why = f"TILTCERT_ADMIN_KEY needs {_SHORTEST_CHOSEN_KEY} characters or more. Unset it to have one made."
+            raise TiltcertError("misconfigured", why)
         self.create("admin", "admin", "tiltcert", secret)
+
+    def recover_admin(self, home: Path, actor: str) -> str:
+        """A new admin key, which the home folder then holds for the commands."""
+        _, secret = self.create("admin", "admin", actor)
+        write_private(paths.admin_key_file(home), f"{secret}\n".encode(), owned_like=home if home.exists() else None)
+        return secret
 
     def open_session(self, secret: str) -> str | None:
         """A browser's token. It is not the key, because a cookie goes to every port of its host."""
-        key = _unrevoked(self._read.claimant(claim(_KIND, secret)))
-        return _token(key, int(time.time()) + SESSION_SECONDS) if key else None
+        key = _valid(self._read.claimant(claim(_KIND, secret)))
+        return _token(key, time.time_ns() + SESSION_SECONDS * 10**9) if key else None
 
     def check_session(self, token: str) -> ApiKey | None:
         with suppress(ValueError):
             id, expiry, _ = token.split(".")
-            key = _unrevoked(self._read.record(_KIND, id))
+            key = _valid(self._read.record(_KIND, id))
             if (
                 key
-                and time.time() < int(expiry)
+                and time.time_ns() < int(expiry)
                 and hmac.compare_digest(token.encode(), _token(key, int(expiry)).encode())
+                and not self._read.claimant(claim(_ENDED, token))
             ):
                 return key
         return None
 
+    def end_session(self, token: str) -> None:
+        """On every worker, and for any copy of the cookie."""
+        if key := self.check_session(token):
+            record = Record(Version(_ENDED, new_id("so"), 1), b"{}", claim=claim(_ENDED, token))
+            with suppress(Claimed):
+                self._trail.append(Entry("signed-out", key.actor, None, {}, record))
 
-def _unrevoked(row: Row | None) -> _StoredKey | None:
+
+def _valid(row: Row | None) -> _StoredKey | None:
     key = _StoredKey.model_validate_json(row.document) if row else None
-    return key if key and not key.revoked_at else None
+    return key if key and key.is_valid else None
 
 
 def _new_secret() -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,17 @@ class Reader:
     def head(self) -> tuple[int, str]:
         ((sequence, hash),) = self.rows(sa.select(head.c.sequence, head.c.hash))
         return sequence, hash
+
+    def first_hash(self) -> str | None:
+        return next((str(row.hash) for row in self.events(Paging(limit=1))), None)
+
+    def counts(self, kind: str, studies: Sequence[str]) -> dict[str, int]:
+        """How many records of a kind each of these studies has. One with none is left out."""
+        query = sa.select(records.c.study, sa.func.count()).where(records.c.kind == kind, records.c.study.in_(studies))
+        return {row[0]: row[1] for row in self.rows(query.group_by(records.c.study))}
+
+    def events_at(self, sequences: Sequence[int]) -> list[Row]:
+        return self.rows(sa.select(events).where(events.c.sequence.in_(sequences)))
 
     def record(self, kind: str, id: str, version: int | None = None, *, with_payload: bool = True) -> Row | None:
         """The latest version unless one is named."""

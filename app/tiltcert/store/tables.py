@@ -55,3 +55,6 @@ blobs = sa.Table(
     sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
+
+# Large blobs that are being written ahead, and that nothing refers to yet. Only their parts may be deleted.
+unfinished = sa.Table("unfinished", metadata, sa.Column("digest", sa.Text, primary_key=True))

@@ -1,5 +1,6 @@
 """The one way to write. Entries that arrive together share a transaction, and so one flush to disk."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -9,15 +10,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tiltcert.numerics.arrays import blocks
 from tiltcert.receipts.signatures import Receipt
-from tiltcert.store.entries import Claimed, Conflict, Entry, Superseded, Version
+from tiltcert.store.entries import Blob, Claimed, Conflict, Entry, Superseded, Version
+from tiltcert.store.large_blobs import LargeBlobs, Work
 from tiltcert.store.new_rows import PART_BYTES, NewRows
 from tiltcert.store.write_connection import Busy, WriteConnection
 
 Outcome = Receipt | Conflict | None
 
 _PATIENCE_SECONDS = 30
+_UNWELL_SECONDS = 5
+_PROBE_SECONDS = 1
 
 
 class Trail:
@@ -30,6 +33,9 @@ class Trail:
         # Latest versions, as of the head `_known_at`. They hold until another process moves the head.
         self._latest: dict[tuple[str, str], int] = {}
         self._known_at: str | None = None
+        self._large_blobs = LargeBlobs(engine, self._in_transaction)
+        self._failed_at = -math.inf  # the latest commit, if that failed
+        self._probed_at = -math.inf
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is durable, or raises a Conflict."""
@@ -42,9 +48,8 @@ class Trail:
 
         A SQLite file that nobody else is writing is written here and now: waking a thread takes longer.
         """
-        for blob in (blob for entry in entries if entry.record for blob in entry.record.blobs):
-            if len(blob.data) > PART_BYTES:
-                self._write_ahead(blob.digest, blob.data)
+        for blob in (blob for entry in entries for blob in _large_blobs(entry)):
+            self._large_blobs.write_ahead(blob)
         future: Future[list[Outcome]] = Future()
         future.set_running_or_notify_cancel()
         self._waiting.append((entries, future))
@@ -59,23 +64,36 @@ class Trail:
             self._writer.submit(self._flush_when_free)
         return future
 
+    def require_writable(self) -> None:
+        """Tries a write that leaves nothing behind. It may fit where a real one did not, so those count too."""
+
+        def probe(database: WriteConnection) -> None:
+            database.add_part("probe", 0, memoryview(bytes(2**13)))
+            database.discard_blob("probe")
+
+        if time.monotonic() < self._failed_at + _UNWELL_SECONDS:
+            raise sa.exc.TimeoutError("the latest write failed")
+        if time.monotonic() > self._probed_at + _PROBE_SECONDS:
+            self._in_transaction(probe)
+            self._probed_at = time.monotonic()
+
+    def discard_unfinished(self) -> None:
+        self._large_blobs.discard_unfinished()
+
     def close(self) -> None:
         self._writer.shutdown()
         self._database.close()
 
-    def _write_ahead(self, digest: str, data: bytes) -> None:
-        """A large blob goes part by part, so that others can commit between. Nothing refers to it until it is whole."""
-
-        def write(part: int, span: slice) -> None:
+    def _in_transaction(self, work: Work) -> None:
+        def attempt() -> None:
             with self._database.transaction():
-                self._database.insert("blobs", [{"digest": digest, "part": part, "data": memoryview(data)[span]}])
+                work(self._database)
 
-        def write_when_free(part: int, span: slice) -> None:
+        def when_free() -> None:
             with self._in_use:
-                _patiently(write, part, span)
+                _patiently(attempt)
 
-        for part, span in enumerate(blocks(len(data), PART_BYTES)):
-            self._writer.submit(write_when_free, part, span).result()
+        self._writer.submit(when_free).result()
 
     def _flush_when_free(self) -> None:
         with self._in_use:
@@ -90,6 +108,7 @@ class Trail:
             raise
         except Exception as failure:
             self._known_at = None
+            self._failed_at = time.monotonic()
             for _, future in batch:
                 future.set_exception(failure)
         else:
@@ -109,6 +128,7 @@ class Trail:
             database.insert("records", chain.records)
             database.move_head(chain.sequence, chain.hash)
         self._known_at = chain.hash
+        self._failed_at = -math.inf
         return outcomes
 
     def _admit(self, entry: Entry, claims: set[str]) -> Conflict | None:
@@ -119,6 +139,11 @@ class Trail:
         for version in entry.requires:
             if self._latest_number(version) != version.number:
                 return Superseded()
+        large = _large_blobs(entry)
+        if any(self._database.parts(blob.digest) != math.ceil(len(blob.data) / PART_BYTES) for blob in large):
+            return Superseded()
+        for blob in large:
+            self._database.finish_blob(blob.digest)
         if record:
             if record.claim:
                 claims.add(record.claim)
@@ -130,6 +155,10 @@ class Trail:
         if (key := version[:2]) not in self._latest:
             self._latest[key] = self._database.latest(*key)
         return self._latest[key]
+
+
+def _large_blobs(entry: Entry) -> list[Blob]:
+    return [blob for blob in entry.record.blobs if len(blob.data) > PART_BYTES] if entry.record else []
 
 
 def _patiently(write: Callable[..., Any], *arguments: Any) -> Any:

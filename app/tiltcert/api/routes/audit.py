@@ -1,6 +1,6 @@
 """The audit trail."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import Path, Response
@@ -19,6 +19,11 @@ def event(row: Row) -> replies.Event:
     return msgspec.json.decode(event_json(row), type=replies.Event)
 
 
+def attach_receipt(response: Response, store: Store) -> None:
+    """For an act that a restore must not silently undo."""
+    response.headers["Tiltcert-Receipt"] = msgspec.json.encode(store.signer.receipt_for_head()).decode()
+
+
 @router.get("/audit")
 def list_events(store: Store, options: paging.Listing) -> replies.Page[replies.Event]:
     return paging.page(store.read.events(options.paging(store)), options, event)
@@ -28,6 +33,12 @@ def list_events(store: Store, options: paging.Listing) -> replies.Page[replies.E
 def export_events(store: Store) -> Response:
     """The whole trail, one JSON event a line, for `tiltcert audit verify`."""
     return StreamingResponse(store.read.export(), media_type="application/x-ndjson")
+
+
+@router.get("/audit/receipt")
+def get_receipt(store: Store) -> dict[str, Any]:
+    """A signed receipt for everything done so far, which `tiltcert audit verify --against` takes."""
+    return store.signer.receipt_for_head()
 
 
 @router.get("/audit/{sequence}")

@@ -6,7 +6,7 @@ import msgspec
 from fastapi import Depends, Path, Query, Request, Response
 
 from tiltcert.answers import reply_types
-from tiltcert.api import paging
+from tiltcert.api import budget, paging
 from tiltcert.api.access import Actor, IdempotencyKey, Store, guarded_router, needs
 from tiltcert.api.html import html
 from tiltcert.api.uploads import Upload, table_body
@@ -66,6 +66,7 @@ def list_certificates(store: Store, options: paging.Listing) -> Response:
 @router.get(
     "/certificates/{id}",
     response_model=reply_types.StudyCertificate | ProblemCertificate,
+    dependencies=[Depends(budget.half)],
     responses={200: {"content": {"text/csv": {}, "text/html": {}}}},
 )
 def get_certificate(id: Id, request: Request, store: Store, options: Annotated[Format, Query()]) -> Response:
@@ -75,10 +76,17 @@ def get_certificate(id: Id, request: Request, store: Store, options: Annotated[F
         from tiltcert.follow_up.report import report
 
         return html(report(store, lookup.look_up(store, id), navigation="signed_in" in request.scope))
-    if options.format == "order":
+    form = options.format or accepted_form(request)
+    if form == "json":
+        return rendered(Certificate.get(store, id), form)
+    if form == "order":
         status.require_not_withdrawn(store, id)
-        return _csv(formats.to_csv(Certificate.get(store, id).order()), id, "-order")
-    return rendered(Certificate.get(store, id), options.format or accepted_form(request))
+    certificate = Certificate.get(store, id)
+    columns = certificate.order() if form == "order" else certificate.columns
+    # A spreadsheet travels without its certificate, so each row says so if that no longer stands.
+    if (standing := status.status(store, id)["status"]) != "current":
+        columns = columns | {"status": [standing] * len(columns["id"])}
+    return _csv(formats.to_csv(columns), id, "-order" * (form == "order"))
 
 
 @router.get("/certificates/{id}/status")

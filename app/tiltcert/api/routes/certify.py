@@ -11,10 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tiltcert.answers.question import CertifyRequest
 from tiltcert.answers.reply_types import StudyCertificate
-from tiltcert.api import errors
+from tiltcert.api import budget, errors
 from tiltcert.api.access import IDEMPOTENCY_KEY, admit, caller_of, guarded_router, needs
 from tiltcert.api.routes.certificates import accepted_form, rendered
 from tiltcert.api.uploads import ROWS, read_upload, table_body
+from tiltcert.core import limits
 from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.schema.files import FileOptions
 from tiltcert.schema.vocabulary import KeyRole
@@ -26,9 +27,9 @@ router = guarded_router("Certificates")
 _ROLE: KeyRole = "lims"
 _FIELDS = list(CertifyRequest.model_fields)
 _JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
-# Up to these sizes, opening a body and writing a reply take about a millisecond, and stay on the event loop.
-_SMALL_BYTES = 2**20
+# Up to this size, writing a reply takes about a millisecond, and stays on the event loop, as opening a small body does.
 _SMALL_ROWS = 500
+_FEW_ROWS_BYTES = 2**16
 
 
 class _Options(CertifyRequest, FileOptions):
@@ -59,7 +60,11 @@ def _documentation() -> dict[str, Any]:
     extra["requestBody"]["content"] = extra["requestBody"]["content"] | {
         "application/json": {"schema": body, "example": example}
     }
-    query = [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
+    # Without defaults, which /docs would fill in beside those of the body.
+    query = [
+        {"name": name, "in": "query", "schema": {key: value for key, value in schema.items() if key != "default"}}
+        for name, schema in fields.items()
+    ]
     return needs(_ROLE, parameters=[IDEMPOTENCY_KEY, *query], **extra)
 
 
@@ -71,10 +76,14 @@ async def certify(request: Request) -> Response:
     """
     body = await read_upload(request)
     query = _query(request) if request.scope["query_string"] else {}
-    small = len(body) < _SMALL_BYTES
+    small = len(body) < limits.SMALL_BYTES
     form = accepted_form(request)
     options, source = _parse(body, query) if small else await run_in_threadpool(_parse, body, query)
+    # A packed table, or none at all, may stand for far more rows than its size says.
+    if source is None or (isinstance(source, bytes) and len(source) > _FEW_ROWS_BYTES):
+        await budget.half(request)
     certificate = await request.app.state.certify_queue.certify(options, source, options, caller_of(request))
+    request.scope["object"] = certificate.header["id"]
     if len(certificate) < _SMALL_ROWS:
         return rendered(certificate, form)
     return await run_in_threadpool(rendered, certificate, form)

@@ -1,15 +1,13 @@
 """Design problems, for when no data can be held out."""
 
-import time
-from collections.abc import Callable, Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from fastapi import Depends, Path, Query, Request, Response
-from fastapi.responses import StreamingResponse
 
-from tiltcert.api import errors, paging
+from tiltcert.api import paging
 from tiltcert.api.access import IDEMPOTENCY_KEY, Actor, Store, caller_of, guarded_router
+from tiltcert.api.long_jobs import run_job
 from tiltcert.api.uploads import Upload, table_body
 from tiltcert.certificates.formats import to_json
 from tiltcert.design_problems import jobs, problem
@@ -20,8 +18,6 @@ from tiltcert.schema.design_problems import IntervalsRequest, ProblemSettings, P
 from tiltcert.schema.files import FileOptions
 
 router = guarded_router("Design problems")
-Result = TypeVar("Result")
-_PROGRESS = "application/x-ndjson"
 
 
 def _problem(
@@ -71,9 +67,9 @@ def put_rows(
     response_model=ProblemCertificate,
     openapi_extra={"parameters": [IDEMPOTENCY_KEY]},
 )
-def propose(named: Named, asked: ProposeRequest, request: Request, store: Store) -> Response:
+async def propose(named: Named, asked: ProposeRequest, request: Request, store: Store) -> Response:
     """Draws designs with replacement, and gives each a confidence set."""
-    return _run(request, jobs.confidence_sets(store, named, asked, caller_of(request)), to_json)
+    return await run_job(request, lambda: jobs.confidence_sets(store, named, asked, caller_of(request)), to_json)
 
 
 @router.post(
@@ -81,35 +77,12 @@ def propose(named: Named, asked: ProposeRequest, request: Request, store: Store)
     response_model=ProblemCertificate,
     openapi_extra={"parameters": [IDEMPOTENCY_KEY]},
 )
-def intervals(named: Named, asked: IntervalsRequest, request: Request, store: Store) -> Response:
+async def intervals(named: Named, asked: IntervalsRequest, request: Request, store: Store) -> Response:
     """Confidence sets for designs that were drawn elsewhere by the same rule."""
-    return _run(request, jobs.confidence_sets(store, named, asked, caller_of(request)), to_json)
+    return await run_job(request, lambda: jobs.confidence_sets(store, named, asked, caller_of(request)), to_json)
 
 
 @router.post("/design-problems/{id}/tradeoff", response_model=replies.Tradeoff)
-def tradeoff(named: Named, asked: TradeoffRequest, request: Request, store: Store, actor: Actor) -> Response:
+async def tradeoff(named: Named, asked: TradeoffRequest, request: Request, store: Store, actor: Actor) -> Response:
     """Mean prediction against width and the share certified, for choosing λ."""
-    return _run(request, jobs.tradeoff(store, named, asked, actor), msgspec.json.encode)
-
-
-def _run(request: Request, job: jobs.Job[Result], encode: Callable[[Result], bytes]) -> Response:
-    if _PROGRESS in request.headers.get("accept", ""):
-        return StreamingResponse(_with_progress(job, encode), media_type=_PROGRESS)
-    return Response(encode(jobs.finish(job.steps)), media_type="application/json")
-
-
-def _with_progress(job: jobs.Job[Result], encode: Callable[[Result], bytes]) -> Iterator[bytes]:
-    """Lines of {"done", "total"}, and then the result or a problem."""
-    done = 0
-    reported = 0.0
-    try:
-        while True:
-            if time.monotonic() - reported > 0.2:
-                reported = time.monotonic()
-                yield b'{"done":%d,"total":%d}\n' % (done, job.total)
-            next(job.steps)
-            done += 1
-    except StopIteration as finished:
-        yield encode(finished.value) + b"\n"
-    except errors.EXPECTED as error:
-        yield msgspec.json.encode(errors.translated(error).problem()) + b"\n"
+    return await run_job(request, lambda: jobs.tradeoff(store, named, asked, actor), msgspec.json.encode)

@@ -1,6 +1,7 @@
 """Health, metrics and the public key."""
 
 from fastapi import APIRouter, Response
+from fastapi.openapi.docs import get_redoc_html
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -22,8 +23,9 @@ async def health() -> dict[str, str]:
 
 @public.get("/ready", openapi_extra=_NO_KEY)
 def ready(store: Store) -> dict[str, str]:
-    """The database answers, and this server holds its current signing key."""
+    """The database can be written, and this server holds its current signing key."""
     store.signer.reload()
+    store.trail.require_writable()
     return {"status": "ready"}
 
 
@@ -33,6 +35,20 @@ def public_key(store: Store, id: str | None = None) -> str:
     if not (keys := [key for key in store.signer.public_keys() if id in (None, key.key_id)]):
         raise TiltcertError("not-found", f"There is no signing key {quoted([id])}.")
     return keys[-1].pem
+
+
+@public.get("/redoc", include_in_schema=False)
+async def redoc() -> Response:
+    assets = "/static-offline-docs"
+    page = get_redoc_html(
+        openapi_url="/openapi.json",
+        title="tiltcert",
+        redoc_js_url=f"{assets}/redoc.standalone.js",
+        redoc_favicon_url=f"{assets}/favicon.png",
+        with_google_fonts=False,
+    )
+    page.headers["Content-Security-Policy"] = "img-src 'self' data:"  # or ReDoc fetches its maker's logo
+    return page
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -3,11 +3,12 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import Depends, Path, Query
+from fastapi import Depends, Path, Query, Response
 from pydantic import Field
 
-from tiltcert.api import paging
+from tiltcert.api import budget, paging
 from tiltcert.api.access import Actor, IdempotencyKey, Store, guarded_router, needs
+from tiltcert.api.routes.audit import attach_receipt
 from tiltcert.api.uploads import Upload, file_body, table_body
 from tiltcert.core.errors import TiltcertError
 from tiltcert.schema import fields, replies
@@ -50,7 +51,7 @@ def get_study(study: Named, store: Store) -> replies.Study:
     return study.view(store)
 
 
-@router.post("/studies/{study}/freeze")
+@router.post("/studies/{study}/freeze", dependencies=[Depends(budget.half)])
 def freeze(
     study: Named,
     store: Store,
@@ -95,9 +96,11 @@ def correct(
 
 
 @router.post("/studies/{study}/withdraw")
-def withdraw(study: Named, request: Withdrawal, store: Store, actor: Actor) -> replies.Study:
+def withdraw(study: Named, request: Withdrawal, store: Store, actor: Actor, response: Response) -> replies.Study:
     """No more certificates. Nothing is erased."""
-    return responses.withdraw(store, study, request, actor).view(store)
+    study = responses.withdraw(store, study, request, actor)
+    attach_receipt(response, store)
+    return study.view(store)
 
 
 @router.post("/studies/{study}/surrogate-check", openapi_extra=file_body())
