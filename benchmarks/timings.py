@@ -1,6 +1,6 @@
 """Everything that a user calls, small and large, through HTTP, the client and the command line.
 
-python -m benchmarks.timings [studies] [formats] [surrogates] [commands] [designs] [trail]
+python -m benchmarks.timings [studies] [formats] [surrogates] [commands] [plans] [designs] [trail]
 """
 
 import io
@@ -69,13 +69,26 @@ def studies(study, _folder):
                 timed(lambda: client.add_responses(made, responses)),
                 timed(lambda: client.certify(made, 80), 5),
                 timed(lambda: client.certify(made, 80, fdr=0.1), 5),
+                timed(lambda: client.certify(made, 80, wells=96), 5),
             ]
             certificate = client.certify(made, 80)
             report = timed(lambda: client.export(certificate, "html"), 3)
             rows.append(
                 [f"{size:,} + {count:,}", *steps, f"{report}, {len(client.export(certificate, 'html')) / 1e6:.2f} MB"]
             )
-    print_table(["Calibration + candidates", "Upload", "Freeze", "Responses", "Certify", "With `fdr`", "Report"], rows)
+    print_table(
+        [
+            "Calibration + candidates",
+            "Upload",
+            "Freeze",
+            "Responses",
+            "Certify",
+            "With `fdr`",
+            "With `wells`",
+            "Report",
+        ],
+        rows,
+    )
 
 
 def formats(study, _folder):
@@ -129,6 +142,7 @@ def surrogates(study, _folder):
     with servers.tiltcert() as server, server.client() as client:
         for name, model in models.items():
             fitted = make_pipeline(StandardScaler(), model).fit(training[study.features], training[RESPONSE])
+            time.sleep(3)  # uploads are far apart, so the process for the next one has started
             upload = timed(lambda: client.upload_surrogate(fitted))
             made = study.calibrate(client, name, model=fitted, candidates=study.fresh(2000, rng))
             rows.append(
@@ -183,6 +197,31 @@ def commands(study, folder):
                 ["The same, against a running server", timed(lambda: run(*certify, url=server.url, api_key=server.key))]
             )
     print_table(["Command", "Time"], rows)
+
+
+def plans(_study, folder):
+    """Against benchmarks/plain_plan.py. The largest library is GB1's designs with a fifth letter."""
+    gb1 = datasets.frame("gb1")[["id", "y"]].set_axis(["variant", "y"], axis=1).sample(frac=1, random_state=rng)
+    longer = pd.concat([gb1.assign(variant=gb1["variant"] + letter) for letter in "ACDEFGH"]).sample(
+        frac=1, random_state=rng
+    )
+    files, rows = [folder / "history.csv", folder / "library.csv"], []
+    for designs, measured, offered in ((gb1, 300, 3000), (gb1, 2000, len(gb1) - 2000), (longer, 5000, 1_000_000)):
+        designs[:measured].to_csv(files[0], index=False)
+        designs[["variant"]][measured : measured + offered].to_csv(files[1], index=False)
+        plan = ["tiltcert", "plan", *files, "--response=y", f"--order={folder}/order.csv"]
+        programs = [["benchmarks.plain_plan", *files], [*plan, "--threshold=1"], [*plan, "--threshold=0.5"]]
+        rows.append([f"{measured:,} + {offered:,}", *(with_memory(each, folder / str(measured)) for each in programs)])
+    print_table(["History + library", "A plain script", "`tiltcert plan`", "Asked again"], rows)
+
+
+def with_memory(module_and_arguments, home):
+    started = time.perf_counter()
+    command, environment = [sys.executable, "-m", *module_and_arguments], os.environ | {"TILTCERT_HOME": str(home)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 3), command
+    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1000:,.0f} MB"
 
 
 def plain_rank_one(campaign, design, inverse_temperature, alpha):
@@ -295,7 +334,9 @@ def trail(_study, folder):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (studies, formats, surrogates, commands, designs, trail)}
+    sections = {
+        section.__name__: section for section in (studies, formats, surrogates, commands, plans, designs, trail)
+    }
     for name in sys.argv[1:] or sections:
         with TemporaryDirectory() as scratch:
             sections[name](superconductors(200), Path(scratch))

@@ -250,3 +250,20 @@ def test_signing_keys_rotate_under_a_running_server_and_old_receipts_verify(data
     assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("admin.key", "signing-key.pem")} == {0o600}
     (tmp_path / "signing-key.pem").write_bytes(old_key)
     assert "tiltcert keys rotate" in command("serve", "--port", 0, expect=1, **settings).stderr
+
+
+@pytest.mark.parametrize("change", [None, "DELETE FROM events WHERE sequence = 6", "UPDATE records SET receipt = NULL"])
+def test_a_trail_that_is_checked_in_stretches(kept, tmp_path, monkeypatch, change):
+    monkeypatch.setattr("tiltcert.store.verification._EVENTS_IN_A_STRETCH", 3)
+    shutil.copytree(kept["folder"] / "home", tmp_path / "home")
+    certificates = [json.dumps(each).encode() for each in kept["certificates"]]
+    with opened(tmp_path / "home") as store:
+        if change is None:
+            assert verify_database(store.engine, certificates) == len(kept["export"])
+            return
+        with store.engine.begin() as connection:
+            for statement in ("DROP TRIGGER events_refuse_delete", "DROP TRIGGER records_refuse_update", change):
+                connection.exec_driver_sql(statement)
+        first = 6 if "events" in change else kept["certificates"][0]["receipt"]["sequence"]
+        with refused("not-verified", f"at event {first}:"):
+            verify_database(store.engine)

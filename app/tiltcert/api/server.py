@@ -17,6 +17,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tiltcert.api.app import create_app
+from tiltcert.core import isolation
 from tiltcert.core.settings import Settings
 from tiltcert.store import Store
 
@@ -57,6 +58,7 @@ def serve(host: str, port: int, workers: int) -> None:
 
 def worker() -> FastAPI:
     threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
+    isolation.start_ahead(isolation.SURROGATE_TRIAL, again=True)
     store = Store(Settings())
     store.prepare()
     app = create_app(store)

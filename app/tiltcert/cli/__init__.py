@@ -1,5 +1,7 @@
 """The `tiltcert` command. Only the subcommand that is named is imported, so that it and `--help` start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -8,6 +10,7 @@ from typing import Any
 import typer
 
 from tiltcert.cli import terminal
+from tiltcert.core import isolation
 from tiltcert.core.errors import TiltcertError
 
 # Each is the function, or the group, of its own name in this module.
@@ -49,6 +52,11 @@ def _app(named: str) -> typer.Typer:
 def main() -> None:
     # Requests run side by side, so a team of threads for each only makes them fight over the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # A command is mostly imports, whose objects are never garbage. Nor is there any point in collecting them at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if any(word.startswith("--surrogate") for word in sys.argv) and not os.environ.get("TILTCERT_URL"):
+        isolation.start_ahead(isolation.SURROGATE_TRIAL, again=False)
     named = next((word for word in sys.argv[1:] if word in _COMMANDS), "")
     commands: Any = typer.main.get_command(_app(named))
     try:

@@ -23,6 +23,13 @@ class ChainCheck:
         self._keys: dict[str, Ed25519PublicKey] = {}
         self._kept = [signatures.open_certificate(certificate) for certificate in kept]
 
+    def start_after(self, sequence: int, hash: str, pems: Iterable[str]) -> None:
+        """For one stretch of a trail. What comes before it, with the signing keys added there, is checked elsewhere."""
+        self.sequence = sequence
+        self.hash = hash
+        for pem in pems:
+            self._learn(pem)
+
     def add(self, line: bytes) -> dict[str, Any]:
         self.sequence += 1
         try:
@@ -35,8 +42,7 @@ class ChainCheck:
             if event["previous"] != self.hash:
                 raise broken(self.sequence, "it does not follow from the event before, so one of them was replaced")
             if event["action"] == "signing-key-added":
-                key = signatures.load_public_key(event["details"]["pem"].encode())
-                self._keys[signatures.key_id(key)] = key
+                self._learn(event["details"]["pem"])
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise broken(self.sequence, "it is not an event") from error
         self.hash = stated
@@ -62,6 +68,10 @@ class ChainCheck:
                 )
                 raise broken(self.sequence + 1, why)
         return self.sequence
+
+    def _learn(self, pem: str) -> None:
+        key = signatures.load_public_key(pem.encode())
+        self._keys[signatures.key_id(key)] = key
 
 
 def verify_export(lines: Iterable[bytes], kept: Sequence[bytes] = ()) -> int:

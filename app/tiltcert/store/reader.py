@@ -110,7 +110,7 @@ class Reader:
         return data
 
 
-def event_json(row: Row) -> bytes:
+def event_json(row: Any) -> bytes:
     return b'%b,"hash":"%b"}' % (row.body[:-1], row.hash.encode())
 
 

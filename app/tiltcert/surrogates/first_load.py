@@ -11,7 +11,7 @@ from tiltcert.surrogates.surrogate import ROWS_AT_ONCE, Description, Surrogate
 def describe_upload(artifact: bytes) -> Description:
     """Raises unless `Surrogate(artifact)` is safe to call in the server."""
     try:
-        return msgspec.msgpack.decode(isolation.run_isolated(__name__, artifact), type=Description)
+        return msgspec.msgpack.decode(isolation.run_isolated(isolation.SURROGATE_TRIAL, artifact), type=Description)
     except isolation.Overran as why:
         raise invalid(f"A trial prediction with the model {why}.") from None
 
@@ -28,4 +28,6 @@ def _try(artifact: bytes) -> Description:
 
 
 if __name__ == "__main__":
+    import sklearn.preprocessing  # noqa: F401  (most models need it, and the upload may not have come yet)
+
     isolation.answer(_try)
