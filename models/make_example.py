@@ -47,6 +47,11 @@ def main():
     candidates.to_csv(folder / "candidates.csv")
     assay(candidates).to_csv(folder / "outcomes.csv")
 
+    # For a lab with no model of its own.
+    history = designs(400, "m")
+    history.join(assay(history)).to_csv(folder / "history.csv")
+    designs(1000, "d").to_csv(folder / "library.csv")
+
 
 if __name__ == "__main__":
     main()
