@@ -5,6 +5,7 @@ python -m benchmarks.timings [studies] [formats] [surrogates] [commands] [plans]
 
 import io
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -26,6 +27,8 @@ from benchmarks import datasets, design_sets, servers
 from benchmarks.reporting import print_table
 from benchmarks.superconductors import RESPONSE, superconductors
 from tiltcert.conformal.feedback import ConfidenceSet, Rule
+
+TRAIL_EVENTS = 200_000
 
 rng = np.random.default_rng(7)
 
@@ -211,7 +214,13 @@ def plans(_study, folder):
         designs[["variant"]][measured : measured + offered].to_csv(files[1], index=False)
         plan = ["tiltcert", "plan", *files, "--response=y", f"--order={folder}/order.csv"]
         programs = [["benchmarks.plain_plan", *files], [*plan, "--threshold=1"], [*plan, "--threshold=0.5"]]
-        rows.append([f"{measured:,} + {offered:,}", *(with_memory(each, folder / str(measured)) for each in programs)])
+        # On the largest library the plain script's Gaussian process would need 20 billion kernel values.
+        is_run = [offered < 1_000_000, True, True]
+        cells = [
+            with_memory(each, folder / str(measured)) if runs else "–"
+            for each, runs in zip(programs, is_run, strict=True)
+        ]
+        rows.append([f"{measured:,} + {offered:,}", *cells])
     print_table(["History + library", "A plain script", "`tiltcert plan`", "Asked again"], rows)
 
 
@@ -221,7 +230,9 @@ def with_memory(module_and_arguments, home):
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 3), command
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1000:,.0f} MB"
+    # A child starts with this process's peak, so a smaller one of its own does not show.
+    is_own = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{time.perf_counter() - started:.1f} s" + f", {usage.ru_maxrss / 1000:,.0f} MB" * is_own
 
 
 def plain_rank_one(campaign, design, inverse_temperature, alpha):
@@ -297,12 +308,12 @@ def trail(_study, folder):
         )
         http, events = httpx.Client(base_url=server.url, headers={"X-API-Key": server.key}, timeout=600), 0
         for _ in range(300):
-            if events < 1_000_000:
+            if events < TRAIL_EVENTS:
                 load = [
                     "wrk",
                     "-t1",
                     "-c32",
-                    "-d10s",
+                    "-d5s",
                     "-s",
                     Path(__file__).with_name("load.lua"),
                     f"{server.url}/certify",
@@ -315,8 +326,8 @@ def trail(_study, folder):
                 file.writelines(reply.iter_bytes())
 
         paths = [
-            "/audit?cursor=900000",
-            "/certificates?cursor=900000",
+            "/audit?cursor=180000",
+            "/certificates?cursor=180000",
             "/certificates?study=long&newest_first=true",
             "/studies",
         ]

@@ -17,6 +17,8 @@ from benchmarks import servers
 from tests.inputs.model_zoo import fitted, table, zoo
 from tests.operations.test_proof import opened
 from tests.service.test_design_problems import problem
+from tests.service.test_plan import Protein
+from tests.service.test_targets import Project
 from tiltcert import __version__
 from tiltcert.follow_up import lookup
 from tiltcert.follow_up.replay import replay
@@ -43,7 +45,7 @@ def test_a_stored_home_opens_verifies_and_certifies_the_same(archive, tmp_path):
     with servers.tiltcert(home=tmp_path) as server, server.client() as client:
         assert [client.certificate(certificate) for certificate in kept] == kept
         assert client.evaluation(kept[0])["measured_share"] == 1
-        for before, now in zip(kept, ask(client), strict=True):
+        for before, now in zip(kept[:3], ask(client), strict=True):
             for old, new in zip(before["results"], now["results"], strict=True):
                 assert {name: new[name] for name in old.keys() - CAPPED} == pytest.approx(
                     {name: old[name] for name in old.keys() - CAPPED}
@@ -54,7 +56,8 @@ def test_a_stored_home_opens_verifies_and_certifies_the_same(archive, tmp_path):
             assert now["provenance"]["rule"] == 2
     with opened(tmp_path) as store:
         verify_database(store.engine, [json.dumps(certificate).encode() for certificate in kept])
-        assert [replay(lookup.look_up(store, certificate["id"])) for certificate in kept] == [30, 10, 2]
+        for certificate in kept:
+            assert replay(lookup.look_up(store, certificate["id"])) == len(certificate["results"])
 
 
 def write_home():
@@ -75,7 +78,16 @@ def write_home():
             client.add_outcomes(
                 certificates[0], [{"id": row + 1, "y": value} for row, value in enumerate(outcomes[best])]
             )
-        for name in ("tiltcert.db", "admin.key", "signing-key.pem"):
+            client.correct_outcome(certificates[0], "1", 2.5, "Mistyped.")
+            protein = Protein(measured=1100)
+            pilot = protein.plan(client, pilot=24).order()
+            results = protein.measure(pilot["variant"]).assign(id=pilot["id"].to_numpy())
+            certificates += [
+                protein.plan(client, pilot=24, responses=results),
+                Protein(seed=1).plan(client, wells=9),
+                Project().run(client, hits=20),
+            ]
+        for name in ("database.txt", "tiltcert.db", "admin.key", "signing-key.pem"):
             archive.write(Path(home) / name, name)
         archive.writestr("certificates.json", json.dumps(certificates))
 

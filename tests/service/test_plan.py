@@ -165,3 +165,42 @@ def test_molecules_by_the_command_and_by_a_trained_model(data, tmp_path):
         **here | {"home": tmp_path / "other"},
     )
     assert pd.read_csv(tmp_path / "all.csv")["mu"].std() > 0.3
+
+
+def test_an_order_is_remembered_under_another_name_for_the_response(client):
+    protein = Protein(seed=1)
+    history = pd.concat([protein.history, protein.measure(protein.plan(client).order()["variant"])])
+    protein.history, protein.response = history.rename(columns={protein.response: (name := unique())}), name
+    protein.library = protein.library["variant"]
+    protein.plan(client)
+    assert any(step.endswith("96. Designs left to calibrate on: 200.") for step in protein.steps)
+
+
+def test_a_pilot_waits_for_all_its_results_and_can_be_corrected(server, client):
+    protein = Protein(seed=2)
+    pilot = protein.plan(client, pilot=24)
+    results = protein.measure(pilot.order()["variant"]).assign(id=lambda frame: frame["variant"])
+    with refused("not-calibrated", "12 of the pilot's 24"):
+        protein.plan(client, pilot=24, responses=results[:12])
+    plan = protein.plan(client, pilot=24, responses=results)
+    assert plan["provenance"]["responses"]["missing"] == 0
+    command(
+        "correct", pilot.study, results["id"][0], "--value=-9", "--reason=Misread.", url=server.url, api_key=server.key
+    )
+    assert client.status(plan)["status"] == "superseded"
+
+
+def test_it_says_what_the_library_spells_differently(client):
+    protein = Protein(seed=3)
+    protein.history["buffer"], protein.library["buffer"] = ["Tris", "cafe\u0301"] * 100, ["TRIS", "café"] * 648
+    protein.plan(client)
+    assert "Values of 'buffer' that the history lacks, as they are spelled: 'TRIS'." in protein.steps
+    protein.library = protein.library.add_suffix(" 2")
+    with refused("invalid-table", "library", "none of the columns"):
+        tiltcert.plan(
+            protein.history,
+            protein.library.to_csv(index=False).encode(),
+            response=protein.response,
+            threshold=1,
+            client=client,
+        )

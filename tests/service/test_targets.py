@@ -162,3 +162,19 @@ def test_a_concentration_is_converted_with_its_qualifier_turned_round(server, cl
     assert converted["summary"]["certified"] > 10
     assert converted["conversions"][0]["unit"] == "nM"
     assert_proved(server, client, converted)
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [
+        ("id,a,IC50,Units\nm,1,5,uM\n", "IC50"),
+        ("id,a,IC50 (µM)\nm,1,5\n", "IC50 (µM)"),
+        ("id,a,IC50\n,,µM\nm,1,5\nn,2,6\n", "IC50"),
+    ],
+)
+def test_a_conversion_cannot_contradict_the_table_or_keep_its_name(client, table, column):
+    asked = {"history": table.encode(), "library": b"id,a\nx,2\n", "threshold": 7, "conversions": [f"{column}:nM"]}
+    with refused("invalid-table", "says uM"):
+        tiltcert.plan(**asked, response="pIC50", client=client)
+    with refused("invalid-request", "a name of its own"):
+        tiltcert.plan(**asked, response=column, client=client)

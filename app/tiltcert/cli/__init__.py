@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -23,6 +24,7 @@ _COMMANDS = {
     "split": ("prepare", "Split a history into training, validation and calibration tables."),
     "train": ("prepare", "Fit a surrogate."),
     "export": ("export", "Show or save an earlier certificate."),
+    "correct": ("correct", "Replace a response that was recorded wrongly."),
     "verify": ("proof", "Check a certificate offline."),
     "replay": ("proof", "Work a certificate out again from the database."),
     "audit": ("proof", "Check the audit trail."),
@@ -52,6 +54,8 @@ def _app(named: str) -> typer.Typer:
 def main() -> None:
     # Requests run side by side, so a team of threads for each only makes them fight over the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # A command is mostly imports, whose objects are never garbage. Nor is there any point in collecting them at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -1,7 +1,7 @@
 """`tiltcert pilot`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -31,6 +31,9 @@ def pilot(
         list[Path] | None, flags.file("The pilot's responses, once it is measured. Repeatable.")
     ] = None,
     among: flags.Among = None,
+    blanks: Annotated[
+        Literal["not-run", "failed"], typer.Option(help="Whether pilot designs with no result are still to come.")
+    ] = "not-run",
     design: flags.Design = None,
     order: flags.Order = None,
     out: flags.Out = None,
@@ -62,7 +65,7 @@ def pilot(
                 **settings | recipe,
             )
             if responses:
-                study = client.calibrate(study, responses, **reading)
+                study = client.calibrate(study, responses, blanks=blanks, **reading)
         # Once it is measured, the same command without a threshold still lists the pilot.
         if not responses and (study["state"] != "calibrated" or not ("threshold" in asked or settings["targets"])):
             hand_over(study, [row[study["id_column"]] for row in client.rows(study, "calibration")], files, own_rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from tiltcert.core.errors import TiltcertError
 from tiltcert.schema.replies import Examples, Study
@@ -53,7 +54,12 @@ def _check(
         frame = frame.astype(dict.fromkeys(frame.select_dtypes("number"), np.float32))
     if (own := _predictions(estimator, frame)) is None:
         return
-    differs = ~np.isclose(served, own, 0, _TOLERANCE * np.abs(served).max())
+    tolerance = _TOLERANCE * np.abs(served).max()
+    differs = ~np.isclose(served, own, 0, tolerance)
+    if differs.any():
+        # Which of several equally near neighbours counts depends on the number of threads, and a server uses one.
+        with threadpool_limits(1):
+            differs &= ~np.isclose(served, np.asarray(_predictions(estimator, frame), float), 0, tolerance)
     if differs.any():
         row = int(differs.argmax())
         raise TiltcertError(

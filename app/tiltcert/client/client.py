@@ -90,8 +90,11 @@ class Client(Routes):
         on_step("Certifying")
         return run.certify(study, asked)
 
-    def calibrate(self, study: Study, plates: Sequence[TableLike], **reading: Any) -> Study:
-        """Sends a frozen study all its responses, and seals it, so that any still out count as failed assays."""
+    def calibrate(self, study: Study, plates: Sequence[TableLike], *, blanks: str = "not-run", **reading: Any) -> Study:
+        """Sends a frozen study all its responses, and seals it, so that any still out count as failed assays.
+
+        A pilot has no rows to spare, so it waits for the rest, unless `blanks` is "failed".
+        """
         from tiltcert.client.study_inputs import about
 
         with about("responses"):
@@ -102,6 +105,13 @@ class Client(Routes):
             why = f"The column {quoted([reading.get('column') or study['response']])} has no value in any row."
             raise TiltcertError(
                 "not-calibrated", f"{why} The weights are frozen: run this again once it has its responses."
+            )
+        if study["state"] == "frozen" and (study["recipe"] or {})["method"] == "pilot" and blanks != "failed":
+            counts = study["responses"]
+            raise TiltcertError(
+                "not-calibrated",
+                f"Only {counts['received']} of the pilot's {counts['expected']} designs have a result, by the ids "
+                "in its file. Run this again with the rest. If their assays failed, set `blanks` to failed.",
             )
         return self.seal(study)
 

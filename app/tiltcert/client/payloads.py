@@ -48,6 +48,8 @@ def artifact_bytes(surrogate: File | Estimator) -> bytes:
 def table_bytes(table: TableLike) -> bytes:
     if is_a_file(table):
         return _file_bytes(table)
+    if hasattr(table, "to_frame"):  # a Series is a table of one column
+        return table_bytes(table.to_frame())
     if hasattr(table, "__arrow_c_stream__"):
         return parquet_bytes(_as_text_where_mixed(table) if hasattr(table, "reset_index") else table)
     rows = list(table)

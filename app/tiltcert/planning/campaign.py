@@ -1,14 +1,12 @@
 """One round of a campaign as a study on the service: found again if it was planned before, and otherwise fitted."""
 
 import pickle
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tiltcert.client import Client, orders
-from tiltcert.client.payloads import parquet_bytes
 from tiltcert.client.study_inputs import about, name_from
 from tiltcert.conformal import criteria, repeats
 from tiltcert.core.errors import TiltcertError, quoted
@@ -16,13 +14,14 @@ from tiltcert.numerics.arrays import Flags, Floats, Integers
 from tiltcert.numerics.orientation import orient
 from tiltcert.numerics.row_keys import row_keys
 from tiltcert.planning import library as libraries
+from tiltcert.planning import study_tables
 from tiltcert.planning.history import Columns, Designs, History
 from tiltcert.planning.library import Library
 from tiltcert.planning.options import PlanOptions
 from tiltcert.schema.files import FileOptions
 from tiltcert.schema.replies import Study
 from tiltcert.schema.studies import StudySettings
-from tiltcert.tables.measurements import assays_of, spelled
+from tiltcert.tables.measurements import assays_of
 from tiltcert.tables.table import Table
 
 # Of a larger library only the best predicted are frozen. No plate reaches the rest, and each costs time and storage.
@@ -68,12 +67,17 @@ class Campaign:
         self._was_run = self._rows_that_were_run()
         self._library = self._library_without(self._was_run)
         features = f"The features are {quoted(list(self._designs.frame), 12)}."
-        for remark in (*history.remarks, features, *self._library.remarks):
+        for remark in (
+            *history.remarks,
+            features,
+            *self._library.remarks,
+            *libraries.surprises(self._library.designs, self._designs),
+        ):
             on_step(remark)
 
     def study(self, client: Client, estimator: Any, among: int | None) -> Study:
         """Frozen, and calibrated unless it is a pilot that is still to be measured."""
-        earlier = libraries.studies_of(client, self._settings.responses())
+        earlier = libraries.frozen_studies(client)
         everything = np.ones(len(self._was_run), bool)
         name = self._name(everything, estimator, among)
         if among and (measured := self._measured_pilot(client, earlier, estimator, among)):
@@ -87,7 +91,18 @@ class Campaign:
             return study
         self._on_step("Sending the responses")
         # The study may have been frozen by a run that died, so it is asked which rows it has.
-        return client.calibrate(study, [self._responses(self._history_ids(), everything)], unknown_ids="ignore")
+        return client.calibrate(
+            study,
+            [
+                study_tables.responses(
+                    self._history,
+                    self._settings.id_column,
+                    study_tables.history_ids(self._history, self._designs),
+                    everything,
+                )
+            ],
+            unknown_ids="ignore",
+        )
 
     @property
     def is_hit_or_miss(self) -> bool:
@@ -164,7 +179,17 @@ class Campaign:
                 self._on_step("The history now holds the pilot's results, so its study goes on.")
                 self._library = self._library_without(self._was_run & ~added)
                 ids = [drawn[place][study["id_column"]] if place >= 0 else "" for place in places.tolist()]
-                return client.calibrate(study, [self._responses(ids, added)], replicates="mean")
+                return client.calibrate(
+                    study,
+                    [study_tables.responses(self._history, self._settings.id_column, ids, added)],
+                    blanks=self._options.blanks,
+                    replicates="mean",
+                )
+            if added.sum() > len(drawn) / 2:
+                self._on_step(
+                    f"The history holds the pilot of {quoted([study['name']])}, which speaks only for the tables and "
+                    "sizes that it was drawn for. To use it, run this with those again."
+                )
         return None
 
     def _fitted(self, client: Client, name: str, earlier: Sequence[Study], estimator: Any, among: int | None) -> Study:
@@ -198,15 +223,17 @@ class Campaign:
         study = client.find_study(name) or self._opened(client, name, f"{described}.{share}"[:500], errors)
         ids = [self._library.ids[row] for row in best.tolist()]
         client.put_table(
-            study, "candidates", self._design_table(ids, self._library.designs.take(best), predicted[:, best])
+            study,
+            "candidates",
+            study_tables.design_table(self._settings, ids, self._library.designs.take(best), predicted[:, best]),
         )
         allowance = {"reuse_calibration": self._options.reuse_calibration}
         if among:
             return client.freeze(study, method="pilot", pilot=self._options.pilot, among=among, **allowance)
         rows = np.flatnonzero(calibrates)
-        history_ids = self._history_ids()
-        calibration = self._design_table(
-            [history_ids[row] for row in rows], designs.take(rows), predictor.of_history()[:, rows]
+        history_ids = study_tables.history_ids(self._history, self._designs)
+        calibration = study_tables.design_table(
+            self._settings, [history_ids[row] for row in rows], designs.take(rows), predictor.of_history()[:, rows]
         )
         client.put_table(study, "calibration", calibration)
         return client.freeze(study, cross_fitted=True, **allowance)
@@ -236,7 +263,7 @@ class Campaign:
         settings = self._settings.model_dump(exclude={"name", "features", "text_features", "design", "model_ref"})
         for target, error in zip(settings["targets"], _positive(errors), strict=False):
             target["error"] = error
-        designs = self._for_the_study(self._designs)
+        designs = study_tables.as_features(self._designs, self._settings.id_column)
         return client.create_study(
             **settings,
             name=name,
@@ -245,47 +272,6 @@ class Campaign:
             design=designs.design,
             model_ref=model_ref,
         )
-
-    def _for_the_study(self, designs: Designs) -> Designs:
-        """Replicates need ids of their own, so a design that is also the id gets a second column."""
-        if not designs.design or designs.design["column"] != self._settings.id_column:
-            return designs
-        kind = designs.design["kind"]
-        column = f"{self._settings.id_column} as {kind}"
-        return Designs(
-            designs.frame.rename(columns={self._settings.id_column: column}), {"column": column, "kind": kind}
-        )
-
-    def _design_table(self, ids: list[str], designs: Designs, predicted: Floats) -> bytes:
-        designs = self._for_the_study(designs)
-        names = [f"mu_{target.response}" for target in self._settings.targets] or ["mu"]
-        columns = {
-            name: values.tolist() if name in designs.text else values.to_numpy()
-            for name, values in designs.frame.items()
-        }
-        return parquet_bytes(columns | {self._settings.id_column: ids} | dict(zip(names, predicted, strict=True)))
-
-    def _history_ids(self) -> list[str]:
-        """Each row's own id if that is unique, and otherwise one that does not depend on the order of the rows."""
-        table = self._history.table
-        if not table.numbered and len(set(table.ids) - {""}) == len(table):
-            return table.ids
-        ids = [""] * len(table)
-        seen = Counter[int]()
-        keys = self._designs.keys.tolist()
-        for row in np.lexsort([each.value for each in self._history.readings]).tolist():
-            seen[keys[row]] += 1
-            ids[row] = f"{keys[row]:016x}-{seen[keys[row]]}"
-        return ids
-
-    def _responses(self, ids: Sequence[str], rows: Flags) -> list[dict[str, Any]]:
-        """As the lab wrote them, for the study to convert."""
-        table = self._history.table
-        columns = {assay.column: spelled(table.readings(assay.column)) for assay in self._history.assays}
-        return [
-            {self._settings.id_column: ids[row]} | {name: cells[row] for name, cells in columns.items()}
-            for row in np.flatnonzero(rows).tolist()
-        ]
 
 
 def _filled_columns(table: Table) -> list[str]:

@@ -1,6 +1,7 @@
 """A table of measured designs, and which of its columns describe a design."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +51,8 @@ class Designs:
     @classmethod
     def of(cls, table: Table, features: Sequence[str], design: Design | None) -> "Designs":
         columns = table.by_name()
+        for name in set(features) & table.text.keys():  # macOS writes an accent as a letter of its own
+            columns[name] = [word and unicodedata.normalize("NFC", word) for word in table.text[name]]
         if design and design["column"] in features:
             columns[design["column"]] = canonical_designs(table, design["column"], design["kind"])
         series = {name: pd.Series(columns[name], dtype=float if name in table.numeric else object) for name in features}

@@ -52,6 +52,28 @@ class Library:
         return cls(kept, ids, own_ids, is_named_by_design, table.remarks + remarks)
 
 
+def surprises(library: Designs, history: Designs) -> list[str]:
+    """What a reader might take for the same as something in the history, and the model does not."""
+    remarks = []
+    for name in history.text:
+        if not history.design or name != history.design["column"]:
+            if new := sorted(set(library.frame[name].dropna()) - set(history.frame[name].dropna())):
+                remarks.append(
+                    f"Values of {quoted([name])} that the history lacks, as they are spelled: {quoted(new)}."
+                )
+        elif history.design["kind"] == "smiles":
+            measured = set(history.frame[name].map(_largest_fragment))
+            if count := library.frame[name].map(_largest_fragment).isin(measured).sum():
+                remarks.append(
+                    f"Library molecules that were measured as another salt or mixture, and are kept: {count:,}."
+                )
+    return remarks
+
+
+def _largest_fragment(smiles: str) -> str:
+    return max(smiles.split("."), key=len)
+
+
 def read_like(
     history: History, data: bytes, id_column: str, names: Sequence[str], reading: FileOptions, *, required: bool
 ) -> Table:
@@ -80,14 +102,29 @@ def listed_in(chosen: bytes, history: History, designs: Designs, id_column: str,
 def ordered_before(client: Routes, studies: Sequence[Study], designs: Designs) -> Flags:
     """Which rows of the history were on an order, or in a pilot, of one of these studies."""
     ordered = np.zeros(len(designs.frame), bool)
-    for study in studies:
+    for study in (study for study in studies if _shared_columns(designs, study)):
         ordered |= matching_rows(designs, study, list(client.rows(study, "ordered"))) >= 0
     return ordered
 
 
 def matching_rows(designs: Designs, study: Study, rows: list[dict[str, object]]) -> Integers:
     """For each of `designs`, its place among these rows of a study, or −1."""
+    if not rows or not (pairs := _shared_columns(designs, study)):
+        return np.full(len(designs.frame), -1)
     theirs = pd.DataFrame(rows, dtype=object)
+    ours = designs.frame[list(pairs)]
+    same = pd.DataFrame({name: theirs[pairs[name]].astype(ours[name].dtype) for name in pairs})
+    places = {key: place for place, key in enumerate(Designs(same, None).keys.tolist())}
+    return np.array([places.get(key, -1) for key in Designs(ours, None).keys.tolist()])
+
+
+def frozen_studies(client: Routes) -> list[Study]:
+    """Of any response: one assay goes by several names, and a model that chose for one property biases others too."""
+    return [study for study in cast(list[Study], list(client.items("studies"))) if study["state"] != "open"]
+
+
+def _shared_columns(designs: Designs, study: Study) -> dict[str, str]:
+    """The study's name for each of our features by which designs can be compared, if it is about such designs."""
     names = {normalised(name): name for name in study["features"]}
     if designs.design and study["design"] and designs.design["kind"] == study["design"]["kind"]:
         pairs = {designs.design["column"]: study["design"]["column"]}
@@ -95,28 +132,8 @@ def matching_rows(designs: Designs, study: Study, rows: list[dict[str, object]])
         pairs = {name: names[normalised(name)] for name in designs.frame if normalised(name) in names}
         # Rounds may differ in a feature or two. A study with few of ours is about other designs.
         pairs = pairs if 2 * len(pairs) > len(designs.frame.columns) else {}
-    ours = designs.frame[list(pairs)]
-    if (
-        not rows
-        or not pairs
-        or any((name in designs.text) != (pairs[name] in (study["text_features"] or ())) for name in pairs)
-    ):
-        return np.full(len(designs.frame), -1)
-    same = pd.DataFrame({name: theirs[pairs[name]].astype(ours[name].dtype) for name in pairs})
-    places = {key: place for place, key in enumerate(Designs(same, None).keys.tolist())}
-    return np.array([places.get(key, -1) for key in Designs(ours, None).keys.tolist()])
-
-
-def studies_of(client: Routes, responses: Sequence[str]) -> list[Study]:
-    """The frozen ones that measure any of these."""
-    wanted = set(map(normalised, responses))
-    return [
-        study
-        for study in cast(list[Study], list(client.items("studies")))
-        if study["state"] != "open"
-        and wanted
-        & {normalised(name) for name in (study["response"], *(target["response"] for target in study["targets"]))}
-    ]
+    is_alike = all((name in designs.text) == (pairs[name] in (study["text_features"] or ())) for name in pairs)
+    return pairs if is_alike else {}
 
 
 def _comparable(designs: Designs, columns: Sequence[str]) -> list[str]:

@@ -118,7 +118,9 @@ def run_round(
     client = connect()
     study = campaign.study(client, estimator, among)
     if responses:
-        study = client.calibrate(study, responses, **MeasurementOptions.picked_from(reading).model_dump())
+        study = client.calibrate(
+            study, responses, blanks=own.blanks, **MeasurementOptions.picked_from(reading).model_dump()
+        )
     if study["state"] != "calibrated":
         return Round(campaign, study, None, [row[study["id_column"]] for row in client.rows(study, "calibration")])
     on_step("Certifying")

@@ -59,6 +59,11 @@ class StudySettings(SubjectSettings):
         converted = [each.response or (responses[0] if len(responses) == 1 else "") for each in self.conversions]
         if not set(converted) <= set(responses) or len(set(converted)) < len(converted):
             raise ValueError("each conversion must name another one of the study's responses")
+        if {each.column.casefold() for each in self.conversions} & {name.casefold() for name in responses}:
+            raise ValueError(
+                "a converted response needs a name of its own, such as 'pIC50' for 'IC50'. Its threshold is on that "
+                "scale, where more is more potent. To work in the column's own unit, leave the conversion out"
+            )
         return self
 
     def responses(self) -> list[str]:

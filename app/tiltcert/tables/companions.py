@@ -61,6 +61,7 @@ def apply(table: Table, reading: str, companion: Companion) -> bool:
         units = {row: cell.casefold().replace("μ", "u") for row, cell in enumerate(cells) if cell and has_value[row]}
         if not companion.may_be_reversed:
             first = next(iter(units), 0)
+            table.units.setdefault(reading, []).extend(cells[first : first + 1])
             why = f"An earlier row has the unit {quoted(cells[first : first + 1])}. Convert all the values to one unit."
             table.refuse((row for row, unit in units.items() if unit != units[first]), companion.column, why)
         return False

@@ -1,5 +1,6 @@
 """Reads measurements as a lab exports them: calibration responses, outcomes and histories alike."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,6 +41,14 @@ class Assay:
             table.refuse(np.flatnonzero(is_other), self.column, why)
         if self.unit is None:
             return written
+        stated = re.findall(
+            r"(?<![^\W_])[munp]M(?![^\W_])",
+            re.sub("[µμ]", "u", " ".join([self.column, *table.units.get(self.column, ())])),
+        )
+        if others := set(stated) - {self.unit}:
+            raise unreadable(
+                f"The table says {min(others)}, and the conversion is from {self.unit}.", column=self.column
+            )
         table.refuse(np.flatnonzero(written.value <= 0), self.column, "A concentration must be above zero.")
         # Rounded, so that 100 nM is exactly 7. More than a concentration is less than its negative logarithm.
         return Readings((_P_OF_ONE[self.unit] - np.log10(written.value)).round(12), -written.relation)

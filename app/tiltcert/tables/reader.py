@@ -27,6 +27,9 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def read_table(source: Source, schema: Schema, reading: FileOptions = FileOptions()) -> Table:  # noqa: B008
     cells = _cells(source, schema, reading)
+    if not len(cells.row_numbers) and cells.layout.ignored and not cells.layout.columns:
+        wanted = quoted([column.name for column in schema.wanted])
+        raise unreadable(f"The table has none of the columns {wanted}. It has {quoted(cells.layout.ignored)}.")
     if not len(cells.row_numbers):
         raise unreadable("The table has no rows.")
     table = _wanted_rows(cells, schema)
@@ -47,7 +50,9 @@ def read_table(source: Source, schema: Schema, reading: FileOptions = FileOption
 
 def _wanted_rows(cells: Cells, schema: Schema) -> Table:
     remarks = []
+    units = {}
     if skipped := stray_rows.rows_of_units(cells, schema.id_column):
+        units = {name: text[:skipped].drop_null().to_pylist() for name, text in cells.written.items()}
         _keep_rows(cells, np.arange(len(cells.numbers)) >= skipped, schema.id_column)
         remarks.append(f"Rows of units or types under the header, skipped: {skipped}.")
     numbered = schema.id_column not in cells.text
@@ -70,6 +75,7 @@ def _wanted_rows(cells: Cells, schema: Schema) -> Table:
         semicolons=cells.semicolons,
         is_single_precision=cells.is_single_precision,
         remarks=remarks,
+        units=units,
     )
 
 

@@ -27,6 +27,7 @@ class Table:
     relations: dict[str, Integers] = field(default_factory=dict)  # of reading columns: −1 for "<" and 1 for ">"
     # Of reading columns: where there is a word for no value, such as "n.d.", and not an empty cell.
     failed: dict[str, Flags] = field(default_factory=dict)
+    units: dict[str, list[str]] = field(default_factory=dict)  # of reading columns, as other cells state them
     is_single_precision: bool = False  # its format has types, and every number that may have a fraction is a float32
     remarks: list[str] = field(default_factory=list)  # on what was passed over
 
