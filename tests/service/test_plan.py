@@ -22,7 +22,8 @@ class Protein:
     def __init__(self, measured=200, seed=0):
         rng, self.response = np.random.default_rng(seed), unique()
         effects = [dict(zip("ACDEFG", rng.normal(size=6), strict=True)) for _ in range(4)]
-        variants = rng.permutation(["".join(each) for each in product("ACDEFG", repeat=4)])
+        # A server remembers every order, so each seed has variants of its own.
+        variants = rng.permutation(["".join(each) + "K" * seed for each in product("ACDEFG", repeat=4)])
         fitness = [sum(map(dict.get, effects, each)) + rng.normal(0, 0.3) for each in variants]
         self.truth = pd.Series(fitness, variants)
         self.threshold = float(self.truth.quantile(0.85))
@@ -67,14 +68,16 @@ def test_no_design_is_predicted_by_a_model_that_saw_it_or_its_replicate(client):
     assert "Designs left to calibrate on: 200." in protein.steps
 
 
-def test_rows_that_a_model_chose_only_train(client):
-    protein = Protein()
-    first = protein.plan(client).order()["variant"]
+def test_rows_that_a_model_chose_or_would_have_chosen_do_not_calibrate(client):
+    protein = Protein(seed=4)
+    plan = protein.plan(client)
+    first, lowest = plan.order()["variant"], plan.order()["mu"].min()
+    below = {row["variant"] for row in client.rows(plan["study"], "calibration") if row["mu"] < lowest}
     by_hand = protein.library["variant"][200:][lambda rest: ~rest.isin(first)][:10]
     protein.history = pd.concat([protein.history, protein.measure(first), protein.measure(by_hand)])
     second = protein.plan(client, chosen=by_hand.to_frame())
     calibrating = {row["variant"] for row in client.rows(second["study"], "calibration")}
-    assert calibrating == set(protein.history["variant"][:200])
+    assert calibrating == below < set(protein.history["variant"][:200])
     assert not set(second.order()["variant"]) & set(protein.history["variant"])
 
 
@@ -173,7 +176,7 @@ def test_an_order_is_remembered_under_another_name_for_the_response(client):
     protein.history, protein.response = history.rename(columns={protein.response: (name := unique())}), name
     protein.library = protein.library["variant"]
     protein.plan(client)
-    assert any(step.endswith("96. Designs left to calibrate on: 200.") for step in protein.steps)
+    assert any("do not calibrate: 96." in step for step in protein.steps)
 
 
 def test_a_pilot_waits_for_all_its_results_and_can_be_corrected(server, client):

@@ -178,3 +178,14 @@ def test_a_conversion_cannot_contradict_the_table_or_keep_its_name(client, table
         tiltcert.plan(**asked, response="pIC50", client=client)
     with refused("invalid-request", "a name of its own"):
         tiltcert.plan(**asked, response=column, client=client)
+
+
+def test_a_second_round_of_plan_with_targets(client):
+    project = Project(seed=1)
+    columns = ["id", "a", "b", project.potency, project.logd]
+    history, library = project.history[columns], project.candidates[columns[:3]]
+    first = tiltcert.plan(history, library, targets=project.written, wells=24, client=client).order()["id"]
+    history = pd.concat([history, project.candidates[columns].merge(first)])
+    second = tiltcert.plan(history, library, targets=project.written, wells=24, client=client)
+    assert not set(second.order()["id"]) & set(first)
+    assert 300 < second["provenance"]["responses"]["expected"] < 400

@@ -14,7 +14,7 @@ _PARAMETER = re.compile(
     r"\b(?P<switch>held_out|reuse_calibration|allow_drift): true"
     r"|\b(?P<option>replicates|unknown_ids|no_value|decimal|sheet|column|id_column|exclude)="
     r"(?P<value>\w+|[.,](?= or|$))?"
-    r"|`?\b(?P<name>text_features|temperature_bounds)\b`?|`(?P<quoted>features|design|wells|pilot|chosen|exclude|blanks|no_value|responses|threshold)`"
+    r"|`?\b(?P<name>text_features|temperature_bounds)\b`?|`(?P<quoted>features|design|wells|pilot|chosen|exclude|blanks|responses|threshold)`"
 )
 _ROUTE = re.compile(r"\b(POST|PUT|GET) ")
 _SENTENCE_END = re.compile(r"(?<=[a-z'`\d=)]\.) (?=[A-Z`a])")

@@ -10,8 +10,7 @@ from tiltcert.client import Client, orders
 from tiltcert.client.study_inputs import about, name_from
 from tiltcert.conformal import criteria, repeats
 from tiltcert.core.errors import TiltcertError, quoted
-from tiltcert.numerics.arrays import Flags, Floats, Integers
-from tiltcert.numerics.orientation import orient
+from tiltcert.numerics.arrays import Flags
 from tiltcert.numerics.row_keys import row_keys
 from tiltcert.planning import library as libraries
 from tiltcert.planning import study_tables
@@ -197,10 +196,9 @@ class Campaign:
         from tiltcert.planning.predictions import Predictor
 
         designs = self._designs
-        was_chosen = np.isin(
-            designs.keys, designs.keys[self._listed | libraries.ordered_before(client, earlier, designs)]
-        )
-        calibrates = self._was_run & ~was_chosen
+        ordered, ranked_with_an_order = libraries.ordered_before(client, earlier, designs)
+        was_chosen = np.isin(designs.keys, designs.keys[self._listed | ordered])
+        calibrates = self._was_run & ~was_chosen & ~ranked_with_an_order
         if not among:
             self._require_rows_to_calibrate(calibrates, was_chosen)
         is_held_out = ~was_chosen | bool(among)  # a pilot's history only trains, and judges the models
@@ -209,10 +207,8 @@ class Campaign:
             self._on_step(f"Fitted {fit}.")
         errors = [fit.error for fit in predictor.fits]
         predicted = predictor.of_library(self._library.designs)
-        best = self._best(predicted, errors, among or MOST_CANDIDATES)
-        share = f" Its candidates are the best {len(best):,} of {predicted.shape[1]:,}." * (
-            len(best) < predicted.shape[1]
-        )
+        most = among or MOST_CANDIDATES
+        share = f" Its candidates are the best {most:,} of {predicted.shape[1]:,}." * (most < predicted.shape[1])
 
         self._on_step("Freezing the study")
         described = (
@@ -221,6 +217,7 @@ class Campaign:
             else "; ".join(f"{fit.response}: rank correlation {fit.rank_correlation:.2f}" for fit in predictor.fits)
         )
         study = client.find_study(name) or self._opened(client, name, f"{described}.{share}"[:500], errors)
+        best = np.sort(np.lexsort((self._library.designs.keys, libraries.merit(study, predicted)))[-most:])
         ids = [self._library.ids[row] for row in best.tolist()]
         client.put_table(
             study,
@@ -247,17 +244,6 @@ class Campaign:
             why = f"{chosen}Only {count} designs are left to calibrate on, and a floor needs {repeats.FEWEST_ROWS}."
             raise TiltcertError("too-little-calibration", f"{why} Measure a pilot instead: add `pilot` 24.")
         self._on_step(f"{chosen}Designs left to calibrate on: {count:,}.")
-
-    def _best(self, predicted: Floats, errors: Sequence[float], count: int) -> Integers:
-        rules = [assay.criterion for assay in self._history.assays if assay.criterion]
-        merit = orient(self._settings.goal, predicted[0])
-        if rules:
-            chances = [
-                rule.probability(mu, np.full(len(mu), error))
-                for rule, mu, error in zip(rules, predicted, _positive(errors), strict=True)
-            ]
-            merit = np.prod(chances, axis=0)
-        return np.sort(np.lexsort((self._library.designs.keys, merit))[-count:])
 
     def _opened(self, client: Client, name: str, model_ref: str, errors: Sequence[float]) -> Study:
         settings = self._settings.model_dump(exclude={"name", "features", "text_features", "design", "model_ref"})

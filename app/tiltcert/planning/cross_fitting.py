@@ -4,6 +4,7 @@ A design's out-of-fold prediction comes from the model that did not see its fold
 """
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -63,7 +64,8 @@ def deal_folds(groups: Keys, is_held_out: Flags, seed: int) -> Integers:
 
 
 def cross_fit(name: str, task: Task, fit: Callable[[Any, Floats], Predict], threads: int = THREADS) -> CrossFitted:
-    with ThreadPoolExecutor(threads) as pool:
+    # scikit-learn swaps the process's warning filters as it fits. Threads that race over those cause stray warnings.
+    with warnings.catch_warnings(record=threads > 1), ThreadPoolExecutor(threads) as pool:
         models = list(
             pool.map(lambda rows: fit(task.rows[rows], task.responses[rows]), map(task.training, range(FOLDS)))
         )

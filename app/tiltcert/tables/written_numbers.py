@@ -82,5 +82,5 @@ def _why(cell: str, kind: Kind, ambiguous: bool) -> str:
     advice = {
         "either": "If the column is text, list it in text_features. If it is no feature, leave it out.",
         "unknown": "If the column is no feature, leave it out with `exclude`.",
-    }.get(kind, "If it means that there is no value, name it with `no_value`.")
+    }.get(kind, "If it means that there is no value, give no_value= its text.")
     return f"{quoted([cell])} is not a number. {advice}"
