@@ -12,8 +12,8 @@ from tiltcert.conformal import criteria, repeats
 from tiltcert.core.errors import TiltcertError, quoted
 from tiltcert.numerics.arrays import Flags
 from tiltcert.numerics.row_keys import row_keys
+from tiltcert.planning import earlier_rounds, study_tables
 from tiltcert.planning import library as libraries
-from tiltcert.planning import study_tables
 from tiltcert.planning.history import Columns, Designs, History
 from tiltcert.planning.library import Library
 from tiltcert.planning.options import PlanOptions
@@ -76,7 +76,7 @@ class Campaign:
 
     def study(self, client: Client, estimator: Any, among: int | None) -> Study:
         """Frozen, and calibrated unless it is a pilot that is still to be measured."""
-        earlier = libraries.frozen_studies(client)
+        earlier = earlier_rounds.frozen_studies(client, self._designs)
         everything = np.ones(len(self._was_run), bool)
         name = self._name(everything, estimator, among)
         if among and (measured := self._measured_pilot(client, earlier, estimator, among)):
@@ -173,7 +173,7 @@ class Campaign:
         """A pilot of these very tables, whose results have since been added to the history."""
         for study in (study for study in earlier if study["recipe"] and study["recipe"]["method"] == "pilot"):
             drawn = list(client.rows(study, "calibration"))
-            places = libraries.matching_rows(self._designs, study, drawn)
+            places = earlier_rounds.matching_rows(self._designs, study, drawn)
             if (added := places >= 0).any() and study["name"] == self._name(~added, estimator, among):
                 self._on_step("The history now holds the pilot's results, so its study goes on.")
                 self._library = self._library_without(self._was_run & ~added)
@@ -196,7 +196,7 @@ class Campaign:
         from tiltcert.planning.predictions import Predictor
 
         designs = self._designs
-        ordered, ranked_with_an_order = libraries.ordered_before(client, earlier, designs)
+        ordered, ranked_with_an_order = earlier_rounds.ordered_before(client, earlier, designs)
         was_chosen = np.isin(designs.keys, designs.keys[self._listed | ordered])
         calibrates = self._was_run & ~was_chosen & ~ranked_with_an_order
         if not among:
@@ -217,7 +217,7 @@ class Campaign:
             else "; ".join(f"{fit.response}: rank correlation {fit.rank_correlation:.2f}" for fit in predictor.fits)
         )
         study = client.find_study(name) or self._opened(client, name, f"{described}.{share}"[:500], errors)
-        best = np.sort(np.lexsort((self._library.designs.keys, libraries.merit(study, predicted)))[-most:])
+        best = np.sort(np.lexsort((self._library.designs.keys, earlier_rounds.merit(study, predicted)))[-most:])
         ids = [self._library.ids[row] for row in best.tolist()]
         client.put_table(
             study,
@@ -247,8 +247,8 @@ class Campaign:
 
     def _opened(self, client: Client, name: str, model_ref: str, errors: Sequence[float]) -> Study:
         settings = self._settings.model_dump(exclude={"name", "features", "text_features", "design", "model_ref"})
-        for target, error in zip(settings["targets"], _positive(errors), strict=False):
-            target["error"] = error
+        for target, error in zip(settings["targets"], errors, strict=False):
+            target["error"] = max(error, 1e-50)
         designs = study_tables.as_features(self._designs, self._settings.id_column)
         return client.create_study(
             **settings,
@@ -264,10 +264,6 @@ def _filled_columns(table: Table) -> list[str]:
     """A column that the library leaves empty is not known before a design is made."""
     numeric = [name for name in table.numeric if not np.isnan(table.column(name)).all()]
     return numeric + [name for name, cells in table.text.items() if any(cells)]
-
-
-def _positive(errors: Sequence[float]) -> list[float]:
-    return [max(error, 1e-50) for error in errors]
 
 
 def _fingerprint(estimator: Any) -> str | None:
